@@ -1,0 +1,77 @@
+"""The benchmark data, as float64. Sets that are not on this machine raise FileNotFoundError."""
+
+import gzip
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+from scipy import sparse
+from sklearn import datasets
+from sklearn.model_selection import train_test_split
+from sklearn.preprocessing import MinMaxScaler, StandardScaler
+
+from widemargin.runtime.arrays import Array, Matrix
+
+FOLDER = Path(os.environ.get("WIDEMARGIN_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
+FASHION_FOLDER = Path("/usr/share/datasets/fashion-mnist")  # Debian's dataset-fashion-mnist
+
+
+@dataclass(frozen=True)
+class Data:
+    X: Matrix
+    y: Array
+    X_test: Matrix
+    y_test: Array
+
+    def standardised(self) -> "Data":
+        return self._scaled(StandardScaler())
+
+    def unit_range(self) -> "Data":
+        return self._scaled(MinMaxScaler())
+
+    def first(self, count: int) -> "Data":
+        return replace(self, X=self.X[:count], y=self.y[:count])
+
+    def one_against_rest(self, label: int) -> "Data":
+        return replace(self, y=(self.y == label).astype(int), y_test=(self.y_test == label).astype(int))
+
+    def even_against_odd(self) -> "Data":
+        return replace(self, y=self.y % 2, y_test=self.y_test % 2)
+
+    def target_over(self, divisor: float) -> "Data":
+        return replace(self, y=self.y / divisor, y_test=self.y_test / divisor)
+
+    def _scaled(self, scaler: StandardScaler | MinMaxScaler) -> "Data":
+        return replace(self, X=scaler.fit_transform(self.X), X_test=scaler.transform(self.X_test))
+
+
+def load(name: str) -> Data:
+    with np.load(FOLDER / f"{name}.npz") as stored:
+
+        def features(part: str) -> Matrix:
+            if part in stored:
+                return np.ascontiguousarray(stored[part], dtype=np.float64)
+            arrays = tuple(stored[f"{part}_{piece}"] for piece in ("data", "indices", "indptr"))
+            return sparse.csr_matrix(arrays, shape=tuple(stored[f"{part}_shape"]), dtype=np.float64)
+
+        return Data(features("X_train"), stored["y_train"], features("X_test"), stored["y_test"])
+
+
+def fashion() -> Data:
+    def read(name: str, header: int) -> Array:
+        return np.frombuffer(gzip.decompress((FASHION_FOLDER / f"{name}-ubyte.gz").read_bytes()), np.uint8)[header:]
+
+    train, test = (read(f"{part}-images-idx3", 16).reshape(-1, 784) / 255 for part in ("train", "t10k"))
+    return Data(train, read("train-labels-idx1", 8), test, read("t10k-labels-idx1", 8))
+
+
+def bundled(name: str) -> Data:
+    X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
+    return Data(np.ascontiguousarray(X), y, np.ascontiguousarray(X), y)
+
+
+def synthetic(rows: int, features: int, **options: float) -> Data:
+    X, y = datasets.make_classification(rows + rows // 4, features, random_state=0, **options)
+    X, X_test, y, y_test = train_test_split(X, y, train_size=rows, shuffle=False)
+    return Data(X, y, X_test, y_test)

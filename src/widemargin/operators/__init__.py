@@ -1,0 +1,1 @@
+"""Products with the data. Storage and devices differ here and nowhere above."""

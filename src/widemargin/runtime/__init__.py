@@ -1,0 +1,1 @@
+"""Compilation, threads, progress and stop requests: nothing here knows the mathematics."""

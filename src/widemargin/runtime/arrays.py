@@ -1,0 +1,19 @@
+"""Names for the arrays that pass between layers."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Vector: TypeAlias = NDArray[np.float64]
+Indices: TypeAlias = NDArray[np.int64]
+# Validated rows: a C-ordered float32 or float64 array, or a canonical CSR array. SciPy ships no types.
+Matrix: TypeAlias = Any
+
+
+def frozen(array: Array) -> Array:
+    """A read-only view. Numba compiles apart for writable arrays, so callers' data always enters as read-only."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,59 @@
+"""One fit's threads, time limit and progress bar, as solvers see them."""
+
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from widemargin.runtime.resources import serial_blas, thread_count
+from widemargin.runtime.threads import Threads
+
+
+class Job:
+    """A piece of work that owns a share of the progress bar."""
+
+    def __init__(
+        self, threads: Threads, deadline: float = math.inf, advance: Callable[[float], None] | None = None
+    ) -> None:
+        self.threads = threads
+        self._deadline = deadline
+        self._advance = advance
+        self._done = 0.0
+
+    def part(self, share: float) -> "Job":
+        """A sub-job that fills `share` of this job's bar."""
+        advance = self._advance
+        return Job(self.threads, self._deadline, None if advance is None else lambda step: advance(step * share))
+
+    def out_of_time(self) -> bool:
+        """Call between bursts. It also leaves the thread's work when the fit was interrupted."""
+        self.threads.checkpoint()
+        return time.perf_counter() > self._deadline
+
+    def progress(self, done: float) -> None:
+        """Say what fraction of this job is done. The bar never moves back."""
+        if self._advance is not None and (done := min(done, 1.0)) > self._done:
+            self._advance(done - self._done)
+            self._done = done
+
+
+@contextmanager
+def running(title: str, n_jobs: int | None, max_time: float | None = None, verbose: int = 0) -> Iterator[Job]:
+    """Open a job, with BLAS held to one thread so that results do not depend on the thread count."""
+    deadline = math.inf if max_time is None else time.perf_counter() + max_time
+    with ExitStack() as stack:
+        advance = stack.enter_context(_progress_bar(title)) if verbose else None
+        stack.enter_context(serial_blas())
+        yield Job(stack.enter_context(Threads(thread_count(n_jobs))), deadline, advance)
+
+
+@contextmanager
+def _progress_bar(title: str) -> Iterator[Callable[[float], None]]:
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
+
+    columns = TextColumn("{task.description}", markup=False), BarColumn(), TaskProgressColumn(), TimeElapsedColumn()
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False, redirect_stderr=False) as bar:
+        task = bar.add_task(title, total=1.0)
+        yield lambda step: bar.advance(task, step)
+        bar.update(task, completed=1.0)

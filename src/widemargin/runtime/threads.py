@@ -1,0 +1,106 @@
+"""The threads of one fit or prediction. Nothing outlives it, so forks and concurrent fits are safe."""
+
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import Any, Self, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+# Handing work to another thread takes about 50 µs, so a piece should hold several times that.
+# Work is counted in multiply-adds, of which a core does some 30,000 a microsecond.
+_LEAST_PIECE = 4e6
+# Pieces end within a few hundredths of a second, which is how soon a stop request is seen.
+_LARGEST_PIECE = 6e8
+
+
+class Stopped(BaseException):
+    """Unwinds a worker thread after another thread was interrupted or failed."""
+
+
+class Threads:
+    """A pool that starts its threads on demand. Use it as a context manager."""
+
+    def __init__(self, count: int = 1) -> None:
+        self.count = count
+        self._pool: ThreadPoolExecutor | None = None
+        self._stopping = False
+        self._lanes: set[int] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._stopping = True
+        if self._pool is not None:
+            self._pool.shutdown(cancel_futures=True)
+
+    def checkpoint(self) -> None:
+        """Leave the current thread's work if the whole job is being abandoned."""
+        if self._stopping:
+            raise Stopped
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Run short pieces of work on this thread and on any that are idle. Results keep the items' order."""
+        results: list[Any] = [None] * len(items)
+        drain = self._drainer(function, items, results)
+        idle = self.count - max(len(self._lanes), 1)
+        helpers = [self._executor().submit(drain) for _ in range(min(idle, len(items) - 1))]
+        drain()
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+        return results
+
+    def split(self, function: Callable[[int, int], object], size: int, work: float) -> None:
+        """Call `function(start, stop)` over range(size). The cuts follow the thread count: results must not."""
+        pieces = max(min(4 * self.count if self.count > 1 else 1, int(work / _LEAST_PIECE)), int(work / _LARGEST_PIECE))
+        pieces = min(pieces, size)
+        if pieces <= 1:
+            function(0, size)
+        else:
+            self.map(lambda piece: function(size * piece // pieces, size * (piece + 1) // pieces), range(pieces))
+
+    def side_by_side(
+        self, function: Callable[[Item], Result], items: Sequence[Item], at_most: int | None = None
+    ) -> list[Result]:
+        """Run whole problems concurrently. A thread that runs out of them helps the others through `map`."""
+        lanes = min(self.count, len(items), at_most or self.count)
+        if lanes <= 1 or self._lanes:
+            return [function(item) for item in items]
+        results: list[Any] = [None] * len(items)
+        drain = self._drainer(function, items, results)
+
+        def lane() -> None:
+            self._lanes.add(threading.get_ident())
+            try:
+                drain()
+            finally:
+                self._lanes.discard(threading.get_ident())
+
+        running = {self._executor().submit(lane) for _ in range(lanes)}
+        while running:  # A timed wait, because Windows delivers Ctrl-C only between waits.
+            finished, running = wait(running, timeout=0.1, return_when=FIRST_EXCEPTION)
+            for future in finished:
+                future.result()
+        return results
+
+    def _executor(self) -> ThreadPoolExecutor:
+        if self._pool is None:
+            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="widemargin")
+        return self._pool
+
+    def _drainer(self, function: Callable[[Item], Any], items: Sequence[Item], results: list[Any]) -> Callable[[], None]:
+        positions, lock = iter(range(len(items))), threading.Lock()
+
+        def drain() -> None:
+            while True:
+                self.checkpoint()
+                with lock:
+                    position = next(positions, None)
+                if position is None:
+                    return
+                results[position] = function(items[position])
+
+        return drain

@@ -1,0 +1,46 @@
+"""The one problem behind every kernel model:
+
+    minimise ½ βᵀKβ − pᵀβ   subject to   lower ≤ β ≤ upper,   and a fixed sum of β in each group.
+
+The *gradient* is p − Kβ throughout: the direction in which a variable wants to move. At the optimum it equals its
+group's multiplier for every free variable; with one group, that multiplier is the intercept.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.solvers.report import Report
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One entry of each array for each variable. Bounds may be infinite."""
+
+    rows: Indices
+    """The data row behind each variable. Regression has two variables for each row."""
+    linear: Vector
+    lower: Vector
+    upper: Vector
+    start: Vector
+    """A feasible β. It also fixes each group's sum."""
+    groups: Literal[0, 1, 2] = 1
+    """0 for no intercept. With 2, variables whose upper bound is positive form group 0 and the rest group 1."""
+    unit: Literal["score", "margin", "offset"] = "score"
+    """What `tol` is relative to: 1, half the distance between the two multipliers, or the multiplier if below 1."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    tol: float
+    max_iter: int | None = None
+    shrinking: bool = True
+
+
+@dataclass(frozen=True)
+class Solution:
+    beta: Vector
+    multipliers: Vector
+    """One for each group; a single zero when there is no group."""
+    gradient: Vector
+    report: Report

@@ -1,0 +1,72 @@
+"""What a solver says about its answer."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+Status = Literal["converged", "max_iter", "max_time", "stalled"]
+Verification = Literal["float64", "audit"]
+_FROM_BEST_TO_WORST: tuple[Status, ...] = ("converged", "stalled", "max_iter", "max_time")
+
+
+@dataclass(frozen=True)
+class Report:
+    """The certificate of a fit, as `model.report_`.
+
+    With several classes, the objectives and iterations are sums over `pairs`, and the status, gap and violation are
+    the worst of them.
+
+    Attributes
+    ----------
+    status : {"converged", "max_iter", "max_time", "stalled"}
+        "converged" means that a float64 check over all rows finds the tolerance met. "stalled" means that float64
+        cannot resolve the problem that finely.
+    primal, dual : float
+        An upper and a lower bound on the optimal objective.
+    norm, loss : float
+        The two terms of `primal`: ½‖w‖² (or the L1 norm) and the weighted loss.
+    gap : float or None
+        (primal − dual) over the larger of the two in size. None for an indefinite kernel, which has no such bound.
+    violation : float
+        The largest violation of the optimality (KKT) conditions, in units of the score.
+    iterations : int
+        SMO steps, Newton steps or passes over the data.
+    seconds : float
+        Time spent solving.
+    verified : {"float64", "audit"}
+        Whether the last check ran in float64, or in float32 with its error measured in float64 and allowed for.
+    pairs : tuple of Report
+        With several classes, the report of each binary problem, in the order of `intercept_`. Otherwise empty.
+    """
+
+    status: Status
+    primal: float
+    dual: float
+    norm: float
+    loss: float
+    gap: float | None
+    violation: float
+    iterations: int
+    seconds: float
+    verified: Verification = "float64"
+    pairs: tuple["Report", ...] = field(default=(), repr=False)
+
+
+def combine(reports: Sequence[Report], seconds: float) -> Report:
+    """One report for the binary problems of a model, which took `seconds` together."""
+    if len(reports) == 1:
+        return reports[0]
+    gaps = [report.gap for report in reports if report.gap is not None]
+    return Report(
+        status=max((report.status for report in reports), key=_FROM_BEST_TO_WORST.index),
+        primal=sum(report.primal for report in reports),
+        dual=sum(report.dual for report in reports),
+        norm=sum(report.norm for report in reports),
+        loss=sum(report.loss for report in reports),
+        gap=max(gaps) if len(gaps) == len(reports) else None,
+        violation=max(report.violation for report in reports),
+        iterations=sum(report.iterations for report in reports),
+        seconds=seconds,
+        verified="audit" if any(report.verified == "audit" for report in reports) else "float64",
+        pairs=tuple(reports),
+    )

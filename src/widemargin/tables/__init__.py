@@ -1,0 +1,1 @@
+"""Column types and preparation: a table in, features out."""

@@ -1,0 +1,1 @@
+"""From data to problems and back: formulations, class pairs, folds, paths and calibration."""
