@@ -91,7 +91,9 @@ class Threads:
             self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="widemargin")
         return self._pool
 
-    def _drainer(self, function: Callable[[Item], Any], items: Sequence[Item], results: list[Any]) -> Callable[[], None]:
+    def _drainer(
+        self, function: Callable[[Item], Any], items: Sequence[Item], results: list[Any]
+    ) -> Callable[[], None]:
         positions, lock = iter(range(len(items))), threading.Lock()
 
         def drain() -> None:

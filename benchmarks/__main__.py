@@ -1,0 +1,70 @@
+"""Run the cases beside the peers, and write the tables of docs/performance.md."""
+
+import argparse
+import json
+import math
+import re
+import sys
+from pathlib import Path
+
+from benchmarks import tables
+from benchmarks.cases import TABLES
+from benchmarks.measure import measure
+
+STORE = Path(__file__).parent / "results" / "latest.json"
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+# A peer is stopped once it is this far behind the fastest one, and has had at least this many seconds.
+_BEHIND, _LEAST_PATIENCE = 1.1, 3.0
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("pattern", nargs="?", default="", help="run only the cases whose table or name matches")
+    parser.add_argument("--quick", action="store_true", help="a few short cases, in under two minutes")
+    parser.add_argument("--reuse-peers", action="store_true", help="take the peers' last times on this machine")
+    parser.add_argument("--no-check", action="store_true", help="skip the float64 check, while tuning")
+    parser.add_argument("--write", action="store_true", help="write the page from the last results, and run nothing")
+    options = parser.parse_args()
+    stored = json.loads(STORE.read_text()) if STORE.exists() else {}
+    if not options.write:
+        _run(options, stored)
+    if options.write or not (options.pattern or options.quick or options.reuse_peers or options.no_check):
+        _write_page(stored)
+
+
+def _run(options: argparse.Namespace, stored: dict[str, tables.Results]) -> None:
+    for title, cases in TABLES.items():
+        ran: tables.Results = {}
+        for position, case in enumerate(cases):
+            if not re.search(options.pattern, f"{title}: {case.label}") or (options.quick and not case.quick):
+                continue
+            earlier = stored.setdefault(title, {}).get(case.label, {}) if options.reuse_peers else {}
+            results = {tables.OURS: measure(title, position, tables.OURS, None, not options.no_check)}
+            for peer in case.peers:
+                best = tables.fastest_peer(results, "fit")[1]
+                patience = None if math.isnan(best) else max(_BEHIND * best, _LEAST_PATIENCE)
+                results[peer] = earlier.get(peer) or measure(title, position, peer, patience, not options.no_check)
+            ran[case.label] = stored.setdefault(title, {})[case.label] = results
+            STORE.parent.mkdir(exist_ok=True)
+            STORE.write_text(json.dumps(stored, indent=1))
+            print(f"{case.label}: {tables.ratio(results, 'fit'):.1f}x", file=sys.stderr)
+        if ran:
+            print(tables.summary(title, ran), tables.details(title, ran), sep="\n")
+
+
+def _write_page(stored: dict[str, tables.Results]) -> None:
+    current = {
+        title: {case.label: stored[title][case.label] for case in cases if case.label in stored[title]}
+        for title, cases in TABLES.items()
+        if title in stored
+    }
+    page = PAGE.read_text(encoding="utf-8")
+    for render in (tables.summary, tables.details):
+        start, end = f"<!-- {render.__name__} -->", f"<!-- end of {render.__name__} -->"
+        body = "\n".join(render(title, cases) for title, cases in current.items())
+        page = f"{page[: page.index(start)]}{start}\n\n{body}\n{page[page.index(end) :]}"
+    PAGE.write_text(page, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()

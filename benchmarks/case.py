@@ -1,0 +1,33 @@
+"""What a benchmark case is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.check import Verdict, check
+from benchmarks.datasets import Data
+
+
+def judge_kernel_model(case: "Case", model: Any, data: Data, library: str) -> Verdict:
+    # Peers keep float32 copies of their bounds, so a coefficient within that rounding counts as at its bound.
+    return check(model, data.X, data.y, form=case.estimator, bound_slack=1e-11 if library == "widemargin" else 1e-5)
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    estimator: str
+    """The class, by its name in scikit-learn."""
+    parameters: dict[str, Any]
+    data: Callable[[], Data]
+    quick: bool = False
+    peers: tuple[str, ...] = ("intelex float32", "intelex float64", "LIBSVM", "scikit-learn")
+    """Likely fastest first: a later peer is stopped once it is well behind."""
+    judge: Callable[["Case", Any, Data, str], Verdict] = judge_kernel_model
+
+    @property
+    def label(self) -> str:
+        settings = (
+            f"{name} {value}" for name, value in self.parameters.items() if isinstance(value, str | int | float)
+        )
+        return ", ".join([self.name, *settings])
