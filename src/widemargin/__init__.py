@@ -6,10 +6,24 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from widemargin.estimators.classifiers import SVC as SVC
+    from widemargin.estimators.classifiers import MaxMarginClassifier as MaxMarginClassifier
+    from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
+    from widemargin.estimators.regressors import SVR as SVR
+    from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.solvers.report import Report as Report
+    from widemargin.training.hard_margin import NotSeparableError as NotSeparableError
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
+    "MaxMarginClassifier": "estimators.classifiers",
+    "NotSeparableError": "training.hard_margin",
+    "NuSVC": "estimators.classifiers",
+    "NuSVR": "estimators.regressors",
+    "OneClassSVM": "estimators.one_class",
+    "SVC": "estimators.classifiers",
+    "SVR": "estimators.regressors",
     "Report": "solvers.report",
 }
 __all__ = sorted(_HOMES)

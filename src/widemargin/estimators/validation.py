@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
@@ -102,6 +103,20 @@ def check_weights(sample_weight: Any, n_rows: int) -> Vector:
     if weights.min() < 0:
         warnings.warn(f"{np.sum(weights < 0)} rows have a negative sample_weight and are left out.", stacklevel=3)
     return np.maximum(weights, 0.0)
+
+
+def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: Vector) -> Vector:
+    """The factor on each class's rows. "balanced" counts a row as often as its weight says."""
+    if class_weight is None:
+        return np.ones(len(classes))
+    if isinstance(class_weight, str):
+        totals = np.bincount(labels, weights, len(classes))
+        share = totals.sum() / np.count_nonzero(totals)
+        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
+    factors: Vector = compute_class_weight(dict(class_weight), classes=classes, y=classes)
+    if not (np.isfinite(factors) & (factors >= 0)).all():
+        raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {class_weight!r} instead.")
+    return factors
 
 
 def warn_unless_converged(estimator: Any, report: Report) -> None:

@@ -53,14 +53,14 @@ class Threads:
                 helper.result()
         return results
 
-    def split(self, function: Callable[[int, int], object], size: int, work: float) -> None:
+    def split(self, function: Callable[[int, int], Result], size: int, work: float) -> list[Result]:
         """Call `function(start, stop)` over range(size). The cuts follow the thread count: results must not."""
         pieces = max(min(4 * self.count if self.count > 1 else 1, int(work / _LEAST_PIECE)), int(work / _LARGEST_PIECE))
         pieces = min(pieces, size)
         if pieces <= 1:
-            function(0, size)
-        else:
-            self.map(lambda piece: function(size * piece // pieces, size * (piece + 1) // pieces), range(pieces))
+            self.checkpoint()
+            return [function(0, size)]
+        return self.map(lambda piece: function(size * piece // pieces, size * (piece + 1) // pieces), range(pieces))
 
     def side_by_side(
         self, function: Callable[[Item], Result], items: Sequence[Item], at_most: int | None = None

@@ -18,7 +18,7 @@ class Problem:
     """One entry of each array for each variable. Bounds may be infinite."""
 
     rows: Indices
-    """The data row behind each variable. Regression has two variables for each row."""
+    """The data row behind each variable. Rows are distinct, but regression lists them all twice over."""
     linear: Vector
     lower: Vector
     upper: Vector
@@ -26,8 +26,8 @@ class Problem:
     """A feasible β. It also fixes each group's sum."""
     groups: Literal[0, 1, 2] = 1
     """0 for no intercept. With 2, variables whose upper bound is positive form group 0 and the rest group 1."""
-    unit: Literal["score", "margin", "offset"] = "score"
-    """What `tol` is relative to: 1, half the distance between the two multipliers, or the multiplier if below 1."""
+    unit: Literal["score", "margin"] = "score"
+    """What `tol` is relative to: 1, or half the distance between the two multipliers, which scales the model."""
 
 
 @dataclass(frozen=True)
@@ -44,3 +44,5 @@ class Solution:
     """One for each group; a single zero when there is no group."""
     gradient: Vector
     report: Report
+    uncertainty: float = 0.0
+    """The violation, with the gradient's rounding error counted against it."""

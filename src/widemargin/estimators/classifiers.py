@@ -1,0 +1,155 @@
+"""The kernel classifiers."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.docstrings import documented
+from widemargin.estimators.kernel_classifier import KernelClassifier
+from widemargin.runtime.arrays import Vector
+from widemargin.training.formulations import NuMargin, SoftMargin
+from widemargin.training.hard_margin import HardMargin
+from widemargin.training.pairs import Problems
+from widemargin.training.task import Data, Formulation
+
+
+@documented
+class SVC(KernelClassifier):
+    """Support vector classifier: minimise ½‖w‖² + C·Σ max(0, 1 − y·f(x)), one pair of classes at a time.
+
+    Parameters
+    ----------
+    C : float, default=1.0
+        The price of slack. A larger C narrows the margin; ``float("inf")`` is the hard margin.
+    {parameters}
+    """
+
+    C: float
+    fit_intercept: bool
+
+    def __init__(
+        self,
+        *,
+        C: float = 1.0,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return HardMargin(self.fit_intercept) if math.isinf(self.C) else SoftMargin(self.C, self.fit_intercept)
+
+
+@documented
+class MaxMarginClassifier(KernelClassifier):
+    """The widest margin that has every row on its own side: minimise ½‖w‖² with every y·f(x) ≥ 1.
+
+    `fit` raises `NotSeparableError` if the kernel cannot separate some pair of classes.
+
+    Parameters
+    ----------
+    {parameters}
+    """
+
+    fit_intercept: bool
+
+    def __init__(
+        self,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "linear",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return HardMargin(self.fit_intercept)
+
+
+@documented
+class NuSVC(KernelClassifier):
+    """Support vector classifier whose soft margin is set by a share of the rows, not by C.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        In each pair of classes, at most this share of the weight lies inside the margin, and at least this share
+        is support vectors. It cannot exceed twice the smaller class's share.
+    {parameters}
+    """
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return NuMargin(self.nu)
+
+    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
+        problems = super()._problems(data, y, weights)
+        names, totals = self.classes_.tolist(), np.bincount(problems.targets, problems.weights)
+        # The lightest and the heaviest class are the tightest pair.
+        pair = np.where(totals > 0, totals, np.inf).argmin(), totals.argmax()
+        largest = 2 * totals[pair[0]] / (totals[pair[0]] + totals[pair[1]])
+        if self.nu > largest * (1 + 1e-12):
+            digits = 2 - math.floor(math.log10(largest))
+            raise ValueError(
+                f"The specified nu is infeasible: for classes {names[min(pair)]!r} and {names[max(pair)]!r} the largest "
+                f"feasible nu is {math.floor(largest * 10**digits + 1e-9) / 10**digits}, and nu={self.nu}."
+            )
+        return problems

@@ -1,0 +1,60 @@
+"""What every kernel classifier shares: classes and their weights, and one-against-one prediction."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin
+
+from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.validation import check_labels, class_weights
+from widemargin.runtime.arrays import Array, Vector
+from widemargin.training.coefficients import votes, votes_with_confidence
+from widemargin.training.pairs import Problems
+from widemargin.training.task import Data
+
+
+class KernelClassifier(ClassifierMixin, KernelMachine):
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+
+    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
+        self.classes_, labels = check_labels(self, y, len(weights))
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
+        weights = weights * self.class_weight_[labels]
+        if np.count_nonzero(np.bincount(labels, weights)) < 2:
+            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+        return Problems(data, labels, weights, self.classes_.tolist(), getattr(self, "fit_intercept", True))
+
+    def decision_function(self, X: Any) -> Array:
+        """The scores of the rows in `X`.
+
+        Returns
+        -------
+        ndarray
+            With two classes, shape (n_samples,), and a positive score means ``classes_[1]``. With more,
+            ``decision_function_shape="ovo"`` gives a column for each pair (0, 1), (0, 2), …, positive for the pair's
+            first class, and ``"ovr"`` gives a column for each class: its wins plus a confidence within ±⅓.
+        """
+
+        def reduce(scores: Array) -> Array:
+            if len(scores) == 1:
+                return scores[0]  # type: ignore[no-any-return]
+            return (
+                scores.T if self.decision_function_shape == "ovo" else votes_with_confidence(scores, len(self.classes_))
+            )
+
+        return self._apply(X, reduce)
+
+    def predict(self, X: Any) -> Array:
+        """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+
+        def reduce(scores: Array) -> Array:
+            if len(scores) == 1:
+                return (scores[0] >= 0).view(np.int8)  # type: ignore[no-any-return]
+            return (votes_with_confidence if self.break_ties else votes)(scores, len(self.classes_)).argmax(axis=1)  # type: ignore[no-any-return]
+
+        winners = self._apply(X, reduce, signs_only=not self.break_ties)
+        return self.classes_[winners]

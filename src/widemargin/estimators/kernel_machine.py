@@ -1,0 +1,203 @@
+"""What every kernel estimator shares: validation, the fit, fitted attributes and scoring."""
+
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn import get_config
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
+
+from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
+from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_unless_converged
+from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.job import Job, running
+from widemargin.runtime.resources import cache_bytes, thread_count
+from widemargin.runtime.threads import Threads
+from widemargin.solvers.problem import Settings
+from widemargin.solvers.report import combine
+from widemargin.training.coefficients import pack
+from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, count_rows, resolve_gamma, take_rows
+from widemargin.training.pairs import Coefficients, Problems
+from widemargin.training.rows import Contents
+from widemargin.training.scorer import Scorer
+from widemargin.training.task import Data, Formulation, Machine
+
+KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", callable)}
+# Sparse data this small is fitted densely, so that both storages take the same path to the same model.
+_DENSE_UP_TO_ROWS, _DENSE_UP_TO_VALUES = 500, 2**21
+
+
+class KernelMachine(BaseEstimator):
+    """Subclasses name their formulation and turn `y` into problems."""
+
+    kernel: Any
+    gamma: str | float
+    coef0: float
+    degree: int
+    tol: float
+    shrinking: bool
+    cache_size: float | None
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    verbose: int
+    warm_start: bool
+    _rules = KERNEL_RULES
+
+    def _formulation(self) -> Formulation:
+        raise NotImplementedError
+
+    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
+        raise NotImplementedError
+
+    def _keep(self, arguments: dict[str, Any]) -> None:
+        """Store a constructor's `locals()`, as scikit-learn requires: each parameter unchanged under its name."""
+        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model. If this fails or is interrupted, the estimator stays as it was.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+            Training rows. With ``kernel="precomputed"``, their square kernel matrix. With a callable kernel, any
+            sequence that it accepts.
+        y : array-like of shape (n_samples,)
+            Class labels or regression targets.
+        sample_weight : array-like of shape (n_samples,), optional
+            A weight means repetition: 2 equals the row twice, and 0 equals no row.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, self._rules)
+        with all_or_nothing(self), running(type(self).__name__, self.n_jobs, self.max_time, self.verbose) as job:
+            started, guesses = time.perf_counter(), self._previous_coefficients()
+            X, problems = self._prepare(X, y, sample_weight, job)
+            machines = self._solve(problems, job, guesses if len(guesses) == len(problems.pairs) else None)
+            self._store(X, problems, machines, time.perf_counter() - started)
+        warn_unless_converged(self, self.report_)
+        return self
+
+    def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, Problems]:
+        """Forget the last fit, and validate the data of the next."""
+        for name in [name for name in vars(self) if name.endswith("_") and name != "feature_names_in_"]:
+            del vars(self)[name]
+        X = rows = self._checked(X, reset=True)
+        weights = check_weights(sample_weight, count := count_rows(X))
+        if callable(self.kernel) or self.kernel == "precomputed":
+            gamma, contents = 0.0, Contents.unknown(count)
+        else:
+            if sparse.issparse(X) and count <= _DENSE_UP_TO_ROWS and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
+                rows = X.toarray()
+            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
+            contents = Contents.of(rows, job.threads)
+        settings = Settings(float(self.tol), None if self.max_iter < 0 else int(self.max_iter), self.shrinking)
+        choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree)
+        return X, self._problems(Data(rows, choice, contents, settings, cache_bytes(self.cache_size)), y, weights)
+
+    def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:
+        return problems.fit(self._formulation(), job, guesses)
+
+    def _checked(self, X: Any, reset: bool) -> Any:
+        if callable(self.kernel):
+            if not count_rows(X):
+                raise ValueError("X has no rows, while a minimum of 1 is required.")
+            return X.tocsr() if sparse.issparse(X) else X
+        if self.kernel != "precomputed":
+            return check_rows(self, X, reset=reset)
+        if sparse.issparse(X):
+            raise TypeError("Sparse precomputed kernels are not supported: pass the matrix as a dense array.")
+        X = check_rows(self, X, reset=reset)
+        if reset and X.shape[0] != X.shape[1]:
+            raise ValueError(
+                f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
+            )
+        return X
+
+    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
+        classes = 1 if problems.classes is None else len(problems.classes)
+        labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
+        support, coefficients, counts = pack(machines, labels, classes)
+        sign = -1.0 if classes == 2 else 1.0  # With two classes, a positive score means the second.
+        in_storage = (
+            _sparse_like_scikit_learn if sparse.issparse(X) and problems.data.choice.has_features else np.asarray
+        )
+        self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
+        if callable(self.kernel):
+            self.support_vectors_ = take_rows(X, support)
+        else:
+            self.support_vectors_ = (
+                np.empty((0, 0))
+                if self.kernel == "precomputed"
+                else in_storage(X[support].astype(np.float64, copy=False))
+            )
+        self.dual_coef_ = in_storage(sign * coefficients + 0.0)
+        self.intercept_ = sign * np.array([machine.intercept for machine in machines])
+        if self.kernel == "linear":
+            vars(self)["coef_"] = in_storage(sign * np.array([machine.normal for machine in machines]))
+        self.gamma_ = problems.data.choice.gamma
+        self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
+        self.report_ = combine([machine.report for machine in machines], seconds)
+        self.fit_status_ = int(self.report_.status != "converged")
+        steps = [machine.report.iterations for machine in machines]
+        self.n_iter_: Any = np.minimum(steps, 2**31 - 1).astype(np.int32) if classes > 1 else steps[0]
+        self._scorer = self._new_scorer()
+
+    def _new_scorer(self) -> Scorer:
+        choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree)
+        normals = vars(self).get("coef_")
+        return Scorer(choice, self.support_vectors_, self.support_, self.dual_coef_, self.n_support_, normals)
+
+    def _fitted_scorer(self) -> Scorer:
+        if "support_" not in vars(self):
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        if self.n_support_.sum() != len(self.support_):
+            raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
+        if "_scorer" not in vars(self):
+            self._scorer = self._new_scorer()
+        return self._scorer
+
+    def _previous_coefficients(self) -> list[Coefficients]:
+        if not self.warm_start or "support_" not in vars(self):
+            return []
+        weights = self._fitted_scorer().weights * (-1.0 if len(self.n_support_) == 2 else 1.0)
+        pieces = (
+            np.split(self.support_[weights.indices], weights.indptr[1:-1]),
+            np.split(weights.data, weights.indptr[1:-1]),
+        )
+        return list(zip(*pieces, strict=True))
+
+    def _apply(self, X: Any, reduce: Callable[[Array], Array], signs_only: bool = False) -> Array:
+        """Score `X`, and let `reduce` turn scores of shape (pairs, rows) into results by row."""
+        scorer = self._fitted_scorer()
+        X = self._checked(X, reset=False)
+        with Threads(thread_count(self.n_jobs)) as threads:
+            return scorer.apply(X, self.intercept_, None if signs_only else self.tol, threads, reduce)
+
+    @property
+    def coef_(self) -> Any:
+        """The weights w, of shape (n_pairs, n_features). Only with the linear kernel, and read-only."""
+        if "coef_" not in vars(self):
+            raise AttributeError("coef_ is only available after a fit with the linear kernel")
+        coef = vars(self)["coef_"]
+        (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
+        return coef
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        tags.input_tags.sparse = self.kernel != "precomputed"
+        tags.input_tags.positive_only = self.kernel == "chi2"
+        return tags
+
+
+def _sparse_like_scikit_learn(values: Any) -> Any:
+    return sparse.csr_array(values) if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(values)

@@ -1,0 +1,74 @@
+"""Outlier and novelty detection."""
+
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import OutlierMixin
+
+from widemargin.estimators.docstrings import documented
+from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.training.formulations import Support
+from widemargin.training.pairs import Problems
+from widemargin.training.task import Data, Formulation
+
+
+@documented
+class OneClassSVM(OutlierMixin, KernelMachine):
+    """Learn a region that holds most of the rows. Rows on its boundary are inliers.
+
+    Parameters
+    ----------
+    nu : float, default=0.5
+        At most this share of the training weight is flagged, and at least this share is support vectors.
+    {parameters}
+    """
+
+    nu: float
+
+    def __init__(
+        self,
+        *,
+        nu: float = 0.5,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return Support(self.nu)
+
+    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
+        return Problems(data, np.zeros(len(weights)), weights, shift_invariant=False)
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Learn the region of the rows in `X`. `y` is ignored, and a weight means repetition."""
+        return super().fit(X, y, sample_weight)
+
+    @property
+    def offset_(self) -> Vector:
+        """`score_samples` minus `decision_function`."""
+        return -self.intercept_
+
+    def decision_function(self, X: Any) -> Vector:
+        """Each row's score: from 0 up inside the region, and negative outside."""
+        return self._apply(X, lambda scores: scores[0])
+
+    def score_samples(self, X: Any) -> Vector:
+        """Each row's score before the offset is taken off. Lower is more unusual."""
+        return self.decision_function(X) + self.offset_
+
+    def predict(self, X: Any) -> Indices:
+        """+1 for an inlier and −1 for an outlier."""
+        return self._apply(X, lambda scores: np.where(scores[0] >= 0, 1, -1), signs_only=True)

@@ -1,0 +1,86 @@
+"""Rows as the compiled loops read them: a dense head of common features and a sparse tail of rare ones."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+
+# A feature costs less in a panel than in an inverted list once about this share of the rows has it.
+_COMMON_SHARE = 0.04
+# The head may be as large as the sparse data itself, or this many values.
+_FREE_HEAD_VALUES = 2**24
+_LOOKUP_TABLE_UP_TO = 2**24
+_CENTRE_SAMPLE = 127
+
+
+@dataclass(frozen=True)
+class Rows:
+    head: Array
+    tail: Any = None
+    """A CSR array, or None. In rows for prediction its last column gathers the features that no model row has."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Which features go where. Dense data is all head."""
+
+    features: Indices | None = None
+    """The features in use, sorted."""
+    places: Indices | None = None
+    """Each one's place: the head comes first."""
+    head_width: int = 0
+
+    @staticmethod
+    def of(X: Matrix, all_in_head: bool = False) -> "Layout":
+        """`all_in_head` is followed only where the head stays within its memory allowance."""
+        if not sparse.issparse(X):
+            return Layout()
+        if X.shape[1] <= _LOOKUP_TABLE_UP_TO:
+            counts = np.bincount(X.indices, minlength=X.shape[1])
+            features = np.flatnonzero(counts)
+            counts = counts[features]
+        else:
+            features, counts = np.unique(X.indices, return_counts=True)
+        common = len(features) if all_in_head else np.count_nonzero(counts >= _COMMON_SHARE * X.shape[0])
+        width = min(int(common), max(X.nnz, _FREE_HEAD_VALUES) // X.shape[0])
+        in_head = np.zeros(len(features), bool)
+        in_head[np.argpartition(-counts, width - 1)[:width] if width else []] = True
+        return Layout(features, np.where(in_head, np.cumsum(in_head), width + np.cumsum(~in_head)) - 1, width)
+
+    def arrange(self, X: Matrix) -> Rows:
+        """Split rows of either storage."""
+        if self.features is None or self.places is None:
+            return Rows(frozen(X.toarray() if sparse.issparse(X) else X))
+        X = sparse.csr_array(X)
+        places = _look_up(self.features, self.places, X.indices, X.shape[1])
+        in_head = places < self.head_width
+
+        def part(chosen: Array, first: int, width: int) -> Any:
+            chosen = np.flatnonzero(chosen & (X.data != 0))
+            arrays = X.data[chosen].astype(np.float64), places[chosen] - first, np.searchsorted(chosen, X.indptr)
+            return sparse.csr_array(arrays, shape=(X.shape[0], width))
+
+        tail = part(~in_head, self.head_width, len(self.places) - self.head_width + 1)
+        return Rows(frozen(part(in_head, 0, self.head_width).toarray()), tail if tail.nnz else None)
+
+
+def _look_up(features: Indices, places: Indices, indices: Array, width: int) -> Indices:
+    """The place of each index, or one past the last place if it is not among the features."""
+    if width <= min(_LOOKUP_TABLE_UP_TO, 50 * len(indices)):
+        table = np.full(width, len(places))
+        table[features] = places
+        return table[indices]
+    found = np.searchsorted(features, indices)
+    return np.where(np.append(features, -1)[found] == indices, np.append(places, 0)[found], len(places))
+
+
+def typical_row(head: Array) -> Vector:
+    """A centre that keeps products small and zeros many: each column's median, or 0 where that is more common."""
+    sample = np.sort(head[:: max(1, len(head) // _CENTRE_SAMPLE)], axis=0)
+    median = sample[len(sample) // 2]
+    zeros = (sample == 0).sum(axis=0)
+    keep_zero = (zeros > len(sample) // 10) & (zeros >= (sample == median).sum(axis=0))
+    return np.where(keep_zero, 0.0, median).astype(np.float64)

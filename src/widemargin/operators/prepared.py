@@ -1,0 +1,107 @@
+"""Data made ready for one kernel function: its centre, each row's length, and the precision that it allows."""
+
+import functools
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.functions import KernelFunction
+from widemargin.operators.layout import Layout, Rows, typical_row
+from widemargin.operators.tiles import row_lengths
+from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.threads import Threads
+
+# Products lose about this factor in accuracy for the row farthest from the centre. Past it, float32 is not worth
+# starting in, and distances are taken by differences.
+_FARTHEST_FOR_PRODUCTS = 1e5
+# float32 needs room for the squares of kernel values.
+_FLOAT32_RANGE = 1e-10, 1e10
+_FINISH_COST = 16  # The kernel function and the weighted sum, in multiply-adds.
+_TAIL_COST = 40  # One term from the inverted lists.
+
+
+@dataclass(frozen=True)
+class Side:
+    """Rows with what the kernel function needs to know of each."""
+
+    head: Array
+    tail: Any
+    offsets: Vector
+    row_scales: Vector
+    column_scales: Vector
+    non_zeros: float
+
+
+class Prepared:
+    """Holds a reference to dense data, never a copy. `centred` moves the origin of a kernel that depends on it."""
+
+    def __init__(self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool = False) -> None:
+        self.function, self.formula, self.scale, self.by_differences = function, function.formula, function.scale, False
+        self.layout = Layout.of(X)
+        rows = self._arranged(X)
+        centred = centred or function.shift_invariant
+        self.centre = typical_row(rows.head) if centred else np.zeros(rows.head.shape[1])
+        self.own = self._measured(rows, threads)
+        largest = float(self.own.column_scales.max())
+        far = function.growth is None and not largest <= _FARTHEST_FOR_PRODUCTS
+        if far and function.by_differences is not None and self._use_differences(X, threads):
+            largest = 1.0
+        if not math.isfinite(largest * largest):
+            raise ValueError(
+                "The dual coefficients or intercepts are not finite, because kernel values overflow float64. "
+                "Scale the features, or lower gamma or degree."
+            )
+        fits_float32 = not far and _FLOAT32_RANGE[0] < largest**2 < _FLOAT32_RANGE[1]
+        self.fastest_dtype: np.dtype[Any] = np.dtype(np.float32 if fits_float32 else np.float64)
+        self.non_zeros = self.own.non_zeros
+        self.cost = _FINISH_COST + self.non_zeros
+        if self.own.tail is not None:
+            shares = np.bincount(self.own.tail.indices) / X.shape[0]
+            self.cost += _TAIL_COST * (shares @ shares + shares.sum() / 256)
+
+    def side(self, X: Matrix, threads: Threads) -> Side:
+        """Prepare new rows to meet this data."""
+        return self._measured(self._arranged(X), threads)
+
+    def _arranged(self, X: Matrix) -> Rows:
+        if self.function.needs_non_negative and X.size and X.min() < 0:
+            raise ValueError("Negative values in data passed to the chi2 kernel, which is for counts and histograms.")
+        return self.layout.arrange(X)
+
+    def _use_differences(self, X: Matrix, threads: Threads) -> bool:
+        layout = Layout.of(X, all_in_head=True)
+        rows = layout.arrange(X)
+        if rows.tail is not None:
+            return False  # Too wide to hold densely. The rounding scales then keep the report honest.
+        self.layout, self.formula, self.scale, self.by_differences = layout, self.function.by_differences, 1.0, True
+        self.centre = np.zeros(rows.head.shape[1])
+        self.own = self._measured(rows, threads)
+        return True
+
+    def _measured(self, rows: Rows, threads: Threads) -> Side:
+        function, (count, features) = self.function, rows.head.shape
+        lengths, tail, ones = np.zeros(count), None, np.ones(count)
+        with np.errstate(over="ignore", invalid="ignore"):
+            if rows.tail is not None:
+                tail = sparse.csr_array(
+                    (
+                        rows.tail.data * self.scale,
+                        rows.tail.indices.astype(np.int64),
+                        rows.tail.indptr.astype(np.int64),
+                    ),
+                    shape=rows.tail.shape,
+                )
+                owners = np.repeat(np.arange(count), np.diff(tail.indptr))
+                lengths += np.bincount(owners, np.abs(tail.data) ** function.power, count)
+            if self.by_differences:  # Only features that no model row has can be in this tail.
+                return Side(rows.head, None, lengths, ones, ones, features)
+            measure = functools.partial(row_lengths, rows.head, self.centre, self.scale, function.power, lengths)
+            non_zeros = sum(threads.split(measure, count, 20 * rows.head.size)) / count
+            if function.growth is None:
+                offsets = lengths / -function.power
+                return Side(rows.head, tail, offsets, ones, 1 - offsets * math.log(2), non_zeros)
+            scales = np.sqrt(function.growth(lengths))
+        return Side(rows.head, tail, np.zeros(count), scales, scales, non_zeros)

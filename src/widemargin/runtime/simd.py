@@ -1,0 +1,204 @@
+"""Vectors of floats for compiled code, which stay in registers from one loop step to the next.
+
+LLVM's own vectoriser cannot keep sums in registers across an indirect loop, and it widens float32 beside a literal.
+Here `load` gives a vector, arithmetic works on it as on a number, and any number beside it takes its precision.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba import config, types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
+
+from widemargin.runtime.arrays import Array
+
+_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
+REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+_FUSE = ("contract",)
+_I32 = ir.IntType(32)
+_TWO_DOUBLES = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
+
+
+def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
+    return intrinsic(prefer_literal=True)(definition)  # type: ignore[no-any-return]
+
+
+@register_jitable  # type: ignore[untyped-decorator]
+def aligned(size: int, dtype: Any) -> Array:
+    """An uninitialised array that starts on a cache line: a vector that straddles two takes twice as long to load."""
+    spare = np.empty(size + 16, dtype)
+    skip = (64 - np.int64(spare.ctypes.data) % 64) % 64 // spare.itemsize
+    return spare[skip : skip + size]
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any, count: int) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype} x {count})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.count))
+
+
+def _lanes_of(array: Any, registers: Any) -> Lanes:
+    return Lanes(array.dtype, registers.literal_value * REGISTER_BYTES * 8 // array.dtype.bitwidth)
+
+
+def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
+    if isinstance(kind, Lanes):
+        return value
+    empty = ir.Constant(context.get_value_type(lanes), ir.Undefined)
+    first = builder.insert_element(empty, context.cast(builder, value, kind, lanes.dtype), _I32(0))
+    return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, lanes.count), None))
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
+    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+
+
+def _call(builder: Any, name: str, result: Any, vector: Any, flags: tuple[str, ...] = ()) -> Any:
+    suffix = f"v{vector.type.count}{vector.type.element.intrinsic_name}"
+    signature = ir.FunctionType(result, [vector.type])
+    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
+    return builder.call(function, [vector], fastmath=flags)
+
+
+@_operation
+def load(_: Any, array: Any, offset: Any, registers: Any) -> Any:
+    """A constant number of registers' worth of a contiguous array, from a flat offset. Bounds are not checked."""
+    lanes = _lanes_of(array, registers)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, signature, arguments, context.get_value_type(lanes)), align=4)
+
+    return lanes(array, offset, registers), emit
+
+
+@_operation
+def filled(_: Any, array: Any, value: Any, registers: Any) -> Any:
+    """A vector like `load`'s, with one value in every lane."""
+    lanes = _lanes_of(array, registers)
+    return lanes(array, value, registers), lambda context, builder, _, given: _spread(
+        context, builder, given[1], value, lanes
+    )
+
+
+@_operation
+def store(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, signature, arguments, arguments[2].type), align=4)
+
+    return (types.void(array, offset, lanes), emit) if array.dtype == lanes.dtype else None
+
+
+@_operation
+def add_into(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
+    """Add a vector of either precision to part of a float64 array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        wide = ir.VectorType(ir.DoubleType(), lanes.count)
+        value = arguments[2] if lanes.dtype == types.float64 else builder.fpext(arguments[2], wide)
+        address = _address(context, builder, signature, arguments, wide)
+        builder.store(builder.fadd(builder.load(address, align=8), value), address, align=8)
+
+    return (types.void(array, offset, lanes), emit) if array.dtype == types.float64 else None
+
+
+@_operation
+def where_greater(_: Any, left: Any, right: Any, chosen: Any, otherwise: Any) -> Any:
+    """In each lane, `chosen` if left > right. All but `left` may be numbers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        a, b, yes, no = (_spread(context, builder, *pair, left) for pair in zip(arguments, signature.args, strict=True))
+        return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+    return left(left, right, chosen, otherwise), emit
+
+
+@_operation
+def largest(_: Any, lanes: Any) -> Any:
+    """The largest lane. It must not be given NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _call(builder, "vector.reduce.fmax", arguments[0].type.element, arguments[0], ("nnan",))
+
+    return lanes.dtype(lanes), emit
+
+
+@_operation
+def larger(_: Any, left: Any, right: Any) -> Any:
+    """`max` of two float64 numbers in a form that LLVM can vectorise as a reduction. It must not be given NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        function = builder.module.declare_intrinsic("llvm.maxnum", [ir.DoubleType()], _TWO_DOUBLES)
+        return builder.call(function, arguments, fastmath=("nnan", "nsz"))
+
+    return types.float64(types.float64, types.float64), emit
+
+
+def _exp2_series(degree: int) -> list[float]:
+    """A near-minimax polynomial for 2**x on [-½, ½] that is exactly 1 at 0, by economising the Taylor series."""
+    taylor = np.polynomial.Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
+    chebyshev = taylor.convert(domain=[-0.5, 0.5], kind=np.polynomial.Chebyshev).truncate(degree)
+    return [1.0, *chebyshev.convert(kind=np.polynomial.Polynomial).coef]
+
+
+@_operation
+def exp2(_: Any, lanes: Any) -> Any:
+    """2**x for x up to about 100, good to two units in the last place. libm's does not vectorise."""
+    width = lanes.dtype.bitwidth
+    # float32 stops at 2**-80 to stay clear of slow subnormal products; float64 runs down to an exact 0.
+    mantissa, bias, least, degree = (23, 127, -80, 6) if width == 32 else (52, 1023, -1023, 11)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        floats, integers = arguments[0].type, ir.VectorType(ir.IntType(width), lanes.count)
+
+        def constant(value: float) -> Any:
+            return ir.Constant(floats, [float(value)] * lanes.count)
+
+        x = builder.select(builder.fcmp_ordered(">", arguments[0], constant(least)), arguments[0], constant(least))
+        # Adding this rounds x to an integer and leaves the biased exponent in the low bits. An instruction with
+        # a flag of its own does not inherit the function's `reassoc`, which would cancel the rounding.
+        rounder = constant(2**mantissa + bias)
+        shifted = builder.fadd(x, rounder, flags=_FUSE)
+        rest = builder.fsub(x, builder.fsub(shifted, rounder, flags=_FUSE), flags=_FUSE)
+        *lower, top = _exp2_series(degree)
+        total = constant(top)
+        for coefficient in reversed(lower):
+            total = builder.fadd(builder.fmul(total, rest, flags=_FUSE), constant(coefficient), flags=_FUSE)
+        power = builder.shl(builder.bitcast(shifted, integers), ir.Constant(integers, [mantissa] * lanes.count))
+        return builder.fmul(total, builder.bitcast(power, floats), flags=_FUSE)
+
+    return lanes(lanes), emit
+
+
+def _define_binary(function: Any, emit: Callable[[Any, Any, Any], Any]) -> None:
+    @type_callable(function)  # type: ignore[untyped-decorator]
+    def _(context: Any) -> Any:
+        return lambda left, right: next((side for side in (left, right) if isinstance(side, Lanes)), None)
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pairs = zip(arguments, signature.args, strict=True)
+        return emit(builder, *(_spread(context, builder, *pair, signature.return_type) for pair in pairs))
+
+    for kinds in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *kinds)(lower)
+
+
+_define_binary(operator.add, lambda builder, a, b: builder.fadd(a, b, flags=_FUSE))
+_define_binary(operator.sub, lambda builder, a, b: builder.fsub(a, b, flags=_FUSE))
+_define_binary(operator.mul, lambda builder, a, b: builder.fmul(a, b, flags=_FUSE))
+_define_binary(operator.truediv, lambda builder, a, b: builder.fdiv(a, b, flags=_FUSE))
+_define_binary(max, lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
+type_callable(abs)(lambda context: lambda lanes: lanes if isinstance(lanes, Lanes) else None)
+lower_builtin(abs, Lanes)(lambda context, builder, _, given: _call(builder, "fabs", given[0].type, given[0]))

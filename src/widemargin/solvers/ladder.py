@@ -1,0 +1,155 @@
+"""Solve a kernel problem in the fastest precision that gives an answer which is right in float64.
+
+Every gradient carries an allowance for its rounding error, and `converged` means that the violation is within `tol`
+even if each errs in the worse direction. When float32's allowance is too large, the gradients that matter are
+computed again in float64 and the descent goes on there.
+"""
+
+import time
+
+import numpy as np
+
+from widemargin.operators.kernel import ROUNDING, Kernel
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.certificate import Bounds, bound
+from widemargin.solvers.decomposition import Decomposition, Ending, Scores
+from widemargin.solvers.problem import Problem, Settings, Solution
+from widemargin.solvers.report import Report, Status
+from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, Survey, Variables
+
+SMALL = 500  # Problems with up to this many rows run in float64 and are polished.
+_POLISH = 1e-10
+LOOSEST_GAP = 1e-3
+_AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
+_MOST_ATTEMPTS = 12
+_EPSILON = float(np.finfo(float).eps)
+
+
+def solve(kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> Solution:
+    return _Ladder(kernel, problem, settings, job).climb()
+
+
+class _Ladder:
+    def __init__(self, kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> None:
+        self._started, self._problem, self._tol, self._job = time.perf_counter(), problem, settings.tol, job
+        half = len(problem.rows) // 2
+        repeats = bool(half) and problem.rows[0] == problem.rows[half]
+        small = (half if repeats else len(problem.rows)) <= SMALL
+        self._kernel = kernel.in_float64() if small else kernel
+        self._aim = min(settings.tol, _POLISH) if small else settings.tol
+        self._descent = Decomposition(settings, job)
+        row_scales, column_scales = kernel.rounding_scales()
+        self._row_scales = row_scales[problem.rows]
+        table = np.empty((6, len(problem.rows)))
+        table[BETA], table[LOWER], table[UPPER] = problem.start, problem.lower, problem.upper
+        table[GRADIENT] = table[LINEAR] = problem.linear
+        table[SCALE] = column_scales[problem.rows]
+        self._variables = Variables(table, problem.rows, problem.groups, repeats)
+        self._linear_noise = 4 * _EPSILON * float(np.abs(problem.linear).max())
+        self._inherited = np.zeros(len(problem.rows))  # Error that float32 left in gradients not since recomputed.
+        if problem.start.any():
+            self._recompute(np.arange(len(problem.rows)), self._kernel)
+
+    def climb(self) -> Solution:
+        variables = self._variables
+        for attempt in range(_MOST_ATTEMPTS):
+            ending = self._descent.descend(self._kernel, variables, self._goal)
+            if self._kernel.dtype == np.float32 and not np.isfinite(variables.table[:LOWER]).all():
+                variables.beta[:], self._kernel = self._problem.start, self._kernel.in_float64()
+                self._recompute(np.arange(len(variables)), self._kernel)
+                continue
+            survey = variables.survey()
+            errors = self._errors(survey, ending)
+            unit, worst = self._unit(survey), variables.survey(errors).violation
+            multipliers, bounds = self._bounds(survey)
+            settled = worst <= self._tol * unit
+            tight = not self._kernel.positive_definite or bounds.gap <= 0.8 * max(self._tol, LOOSEST_GAP)
+            if (settled and tight and self._resolved(survey, worst)) or ending in ("max_iter", "max_time"):
+                break
+            if not self._next_rung(survey, errors, worst, ending, attempt):
+                break
+        status: Status = "converged" if settled and tight else ending if ending != "reached" else "stalled"
+        self._job.progress(1.0)
+        return Solution(variables.beta, multipliers, variables.gradient, self._report(status, survey, bounds), worst)
+
+    def _unit(self, survey: Survey) -> float:
+        return max(survey.margin, 0.0) if self._problem.unit == "margin" else 1.0
+
+    def _wanted(self, survey: Survey) -> float:
+        """Where the scores span less than 1, the tolerance shrinks with them."""
+        return self._aim * (self._unit(survey) if self._problem.unit == "margin" else min(1.0, survey.score_range))
+
+    def _goal(self, survey: Survey) -> float:
+        wanted = self._wanted(survey)
+        noise = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales[0]
+        return max(0.85 * wanted - 2 * noise, 0.5 * wanted, self._linear_noise)
+
+    def _resolved(self, survey: Survey, worst: float) -> bool:
+        """float32 must also resolve a tolerance that shrank with the scores."""
+        return self._kernel.dtype == np.float64 or worst <= self._wanted(survey)
+
+    def _errors(self, survey: Survey, ending: Ending) -> Vector:
+        errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales
+        if self._kernel.dtype == np.float64:
+            return errors + self._inherited + self._linear_noise
+        sample = self._audit_sample()
+        measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])
+        return np.maximum(errors, _AUDIT_MARGIN * (measured / self._row_scales[sample]).max() * self._row_scales)
+
+    def _audit_sample(self) -> Indices:
+        """The rows likeliest to be wrong, and a spread of the rest."""
+        table, count = self._variables.table, len(self._variables)
+        suspects = [
+            np.argpartition(-key, _AUDIT_ROWS)[:_AUDIT_ROWS]
+            for key in (table[SCALE], np.abs(table[BETA]) * table[SCALE])
+        ]
+        return np.concatenate([*suspects, np.arange(2 * _AUDIT_ROWS) * count // (2 * _AUDIT_ROWS)])
+
+    def _next_rung(self, survey: Survey, errors: Vector, worst: float, ending: Ending, attempt: int) -> bool:
+        """Arrange another descent that can do better, if there is one."""
+        variables, wanted = self._variables, self._wanted(survey)
+        error = worst - survey.violation
+        if self._kernel.dtype == np.float32:
+            if ending == "reached" and error < wanted / 2 and survey.violation <= wanted and attempt < 3:
+                self._aim *= 0.6 if worst > wanted else 0.25
+                return True
+            self._kernel, self._inherited = self._kernel.in_float64(), errors
+        doubtful = (self._inherited > 0) & ((variables.beta != 0) | (variables.slack(survey) < 2 * self._inherited))
+        if doubtful.any():
+            self._recompute(np.flatnonzero(doubtful), self._kernel)
+            return True
+        self._aim /= 4
+        return ending == "reached" and survey.violation > max(error / 10, 2 * self._linear_noise)
+
+    def _gradient(self, chosen: Indices, kernel: Kernel) -> Vector:
+        variables = self._variables
+        scores = Scores(kernel, variables.rows[chosen], variables.repeats)(variables.rows, variables.beta)
+        return variables.table[LINEAR, chosen] - scores  # type: ignore[no-any-return]
+
+    def _recompute(self, chosen: Indices, kernel: Kernel) -> None:
+        self._variables.gradient[chosen], self._inherited[chosen] = self._gradient(chosen, kernel), 0.0
+
+    def _bounds(self, survey: Survey) -> tuple[Vector, Bounds]:
+        groups, unit = self._problem.groups, self._unit(survey)
+        multipliers = np.array([survey.multiplier(group) for group in range(groups)] or [0.0])
+        intercept = float(multipliers.mean()) if self._problem.lower.any() else 0.0
+        relative = survey.violation / unit if unit else 0.0
+        if not self._problem.lower.any() and multipliers[0]:
+            relative /= abs(multipliers[0])
+        return multipliers, bound(self._variables, multipliers, intercept, relative, 0.8 * max(self._tol, LOOSEST_GAP))
+
+    def _report(self, status: Status, survey: Survey, bounds: Bounds) -> Report:
+        unit = self._unit(survey) or 1.0
+        return Report(
+            status=status,
+            primal=bounds.primal / unit**2,
+            dual=bounds.dual / unit**2,
+            norm=bounds.norm / unit**2,
+            loss=bounds.loss / unit**2,
+            gap=bounds.gap if self._kernel.positive_definite else None,
+            violation=survey.violation / unit,
+            iterations=max(self._descent.steps, 1),
+            seconds=time.perf_counter() - self._started,
+            verified="float64" if self._kernel.dtype == np.float64 and not self._inherited.any() else "audit",
+        )

@@ -1,0 +1,64 @@
+"""Between one machine for each class pair and scikit-learn's layout of their coefficients.
+
+Support vectors are grouped by class. For the pair i < j, class i's coefficients are in row j − 1 and class j's in
+row i. A positive score means the pair's first class.
+"""
+
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.runtime.arrays import Array, Indices
+from widemargin.training.task import Machine
+
+
+def pack(machines: Sequence[Machine], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
+    """The support rows, their coefficients and each class's count. Regression is one class."""
+    rows, beta = np.concatenate([each.rows for each in machines]), np.concatenate([each.beta for each in machines])
+    place = np.zeros(len(labels), np.int64)
+    place[rows] = 1
+    support = place.nonzero()[0]
+    support = support[labels[support].argsort(kind="stable")]
+    place[support] = np.arange(len(support))
+    pairs = np.array(list(combinations(range(classes), 2)) or [(0, 1)]).repeat(
+        [len(each.rows) for each in machines], axis=0
+    )
+    coefficients = np.zeros((max(classes - 1, 1), len(support)))
+    coefficients[np.where(labels[rows] == pairs[:, 0], pairs[:, 1] - 1, pairs[:, 0]), place[rows]] = beta
+    return support, coefficients, np.bincount(labels[support], minlength=classes)
+
+
+def by_pair(coefficients: Array, counts: Indices) -> Any:
+    """The same coefficients as a sparse array of shape (support vectors, pairs)."""
+    classes = len(counts)
+    slots, vectors = coefficients.nonzero()
+    own = np.repeat(np.arange(classes), counts)[vectors]
+    other = slots + (slots >= own)
+    first, second = np.minimum(own, other), np.maximum(own, other)
+    pairs = first * (2 * classes - first - 1) // 2 + second - first - 1
+    shape = coefficients.shape[1], max(classes * (classes - 1) // 2, 1)
+    return sparse.csc_array((coefficients[slots, vectors], (vectors, pairs)), shape=shape)
+
+
+def votes(scores: Array, classes: int) -> Array:
+    """From pair scores of shape (pairs, rows), each class's wins, of shape (rows, classes)."""
+    return _tally(scores > 0, scores <= 0, classes)
+
+
+def votes_with_confidence(scores: Array, classes: int) -> Array:
+    """Wins plus the summed scores squashed into (−⅓, ⅓), which breaks ties and never overturns a win."""
+    confidence = _tally(scores, -scores, classes)
+    return votes(scores, classes) + confidence / (3 * (np.abs(confidence) + 1))  # type: ignore[no-any-return]
+
+
+def _tally(for_first: Array, for_second: Array, classes: int) -> Array:
+    totals, start = np.zeros((classes, for_first.shape[1])), 0
+    for first in range(classes - 1):
+        stop = start + classes - first - 1
+        totals[first] += for_first[start:stop].sum(axis=0)
+        totals[first + 1 :] += for_second[start:stop]
+        start = stop
+    return totals.T

@@ -1,0 +1,120 @@
+"""Each model as the one problem of `solvers.problem`, and how to read its answer. Weights scale the bounds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.runtime.arrays import Vector
+from widemargin.solvers.problem import Problem, Solution
+from widemargin.training.routes import machine, solve
+from widemargin.training.starts import fill
+from widemargin.training.task import Machine, Task
+
+
+def _signed_bounds(signs: Vector, limits: Vector) -> tuple[Vector, Vector]:
+    return np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
+
+
+@dataclass(frozen=True)
+class SoftMargin:
+    """Minimise ½‖w‖² + C·Σ weightᵢ·max(0, 1 − yᵢ f(xᵢ)), through its dual in βᵢ = yᵢαᵢ."""
+
+    C: float
+    fit_intercept: bool = True
+
+    def fit(self, task: Task) -> Machine:
+        limits, start = self.C * task.weights, np.zeros(len(task.rows))
+        bounds = _signed_bounds(task.targets, limits)
+        solution = solve(task, Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0))
+        return machine(task, solution, limits, solution.multipliers[0])
+
+
+def nearest_hull_points(task: Task, limits: Vector, total: float) -> Problem:
+    """The nearest points of the two classes' convex hulls, each reduced so that Σα = total with α ≤ limits."""
+    start = np.zeros(len(task.rows))
+    for sign in (1.0, -1.0):
+        members = task.targets == sign
+        start[members] = sign * fill(limits[members], total)
+    return Problem(task.rows, 0 * start, *_signed_bounds(task.targets, limits), start, groups=2, unit="margin")
+
+
+def hulls_overlap(solution: Solution) -> bool:
+    first, second = solution.multipliers
+    return solution.report.status == "stalled" and bool(second - first <= 2 * solution.uncertainty)
+
+
+def between_hulls(task: Task, solution: Solution, limits: Vector) -> Machine:
+    """The boundary midway between the nearest points, scaled so that the margin's edges score ±1."""
+    first, second = solution.multipliers
+    # A fit that was stopped early may have no margin yet; the distance between its two points then sets the scale.
+    margin = (
+        (second - first) / 2 if second > first else -(solution.beta @ solution.gradient) / np.abs(solution.beta).sum()
+    )
+    return machine(task, solution, limits, (first + second) / 2, 1 / margin if margin > 0 else 1.0)
+
+
+@dataclass(frozen=True)
+class NuMargin:
+    """The soft margin at whichever C puts a share ν of the weight, at most, inside the margin."""
+
+    nu: float
+
+    def fit(self, task: Task) -> Machine:
+        solution = solve(task, nearest_hull_points(task, task.weights, self.nu * task.weights.sum() / 2))
+        if hulls_overlap(solution):
+            raise ValueError(
+                f"The specified nu is infeasible: nu={self.nu} is too small for {task.subject}, which overlap so much "
+                "that it leaves no margin above float64's rounding error. Raise nu, or use SVC."
+            )
+        return between_hulls(task, solution, task.weights)
+
+
+def _tube(task: Task, limits: Vector, epsilon: float, start: Vector, groups: int) -> Problem:
+    """The first half of the variables pulls f up towards targets above the tube, and the second half down."""
+    signs = np.repeat([1.0, -1.0], len(task.rows))
+    linear, bounds = np.tile(task.targets, 2) - signs * epsilon, _signed_bounds(signs, np.tile(limits, 2))
+    return Problem(np.tile(task.rows, 2), linear, *bounds, signs * np.tile(start, 2), groups=2 if groups == 2 else 1)
+
+
+@dataclass(frozen=True)
+class EpsilonTube:
+    """Minimise ½‖w‖² + C·Σ weightᵢ·max(0, |yᵢ − f(xᵢ)| − ε)."""
+
+    C: float
+    epsilon: float
+
+    def fit(self, task: Task) -> Machine:
+        limits = self.C * task.weights
+        solution = solve(task, _tube(task, limits, self.epsilon, np.zeros(len(task.rows)), groups=1))
+        return machine(task, solution, limits, solution.multipliers[0])
+
+
+@dataclass(frozen=True)
+class NuTube:
+    """The same at whichever ε leaves a share ν of the weight, at most, outside the tube."""
+
+    C: float
+    nu: float
+
+    def fit(self, task: Task) -> Machine:
+        limits = self.C * task.weights
+        solution = solve(task, _tube(task, limits, 0.0, fill(limits, self.nu * limits.sum() / 2), groups=2))
+        return machine(task, solution, limits, solution.multipliers.mean())
+
+
+@dataclass(frozen=True)
+class Support:
+    """Separate the rows from the origin in feature space, leaving a share ν of the weight, at most, outside."""
+
+    nu: float
+
+    def fit(self, task: Task) -> Machine:
+        zeros = np.zeros(len(task.rows))
+        # The rows farthest from the centre are the likeliest outliers.
+        farthest_first = np.argsort(-task.kernel.rounding_scales()[1][task.rows], kind="stable")
+        start = task.weights if self.nu == 1 else fill(task.weights, self.nu * task.weights.sum(), farthest_first)
+        solution = solve(task, Problem(task.rows, zeros, zeros, task.weights, start))
+        # Rows on the boundary are inliers, however their scores round.
+        intercept = solution.multipliers[0]
+        intercept += solution.uncertainty - solution.report.violation / 2 + 1e-12 * abs(intercept)
+        return machine(task, solution, task.weights, intercept)

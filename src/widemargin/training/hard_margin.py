@@ -1,0 +1,87 @@
+"""The maximal margin: half the distance between the two classes' convex hulls, or a point in both as proof of none."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from widemargin.operators.kernel import ROUNDING
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.training.formulations import SoftMargin, between_hulls, hulls_overlap, nearest_hull_points
+from widemargin.training.routes import solve
+from widemargin.training.task import Machine, Task
+
+_ROWS_SHOWN = 10
+
+
+class NotSeparableError(ValueError):
+    """No boundary separates two classes, so there is no maximal margin.
+
+    Attributes
+    ----------
+    rows : ndarray of int
+        The proof: in the kernel's feature space, a weighted mean of these rows of one class equals a weighted mean
+        of these rows of the other. Without an intercept, the signed rows average to zero.
+    """
+
+    def __init__(self, message: str, rows: Indices) -> None:
+        super().__init__(message)
+        self.rows = rows
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.args[0], self.rows)
+
+
+@dataclass(frozen=True)
+class HardMargin:
+    """Minimise ½‖w‖² with every yᵢ f(xᵢ) ≥ 1."""
+
+    fit_intercept: bool = True
+
+    def fit(self, task: Task) -> Machine:
+        _refuse_contradictions(task)
+        return _with_intercept(task) if self.fit_intercept else _through_origin(task)
+
+
+def _with_intercept(task: Task) -> Machine:
+    limits = np.full(len(task.rows), np.inf)
+    solution = solve(task, nearest_hull_points(task, limits, 1.0))
+    if hulls_overlap(solution):
+        square = abs(float(solution.beta @ solution.gradient)) + 2 * solution.uncertainty
+        raise _inseparable(task, task.rows, solution.beta, math.sqrt(square) / 2)
+    return between_hulls(task, solution, limits)
+
+
+def _through_origin(task: Task) -> Machine:
+    """With no hulls to compare, use the largest penalty that float64 resolves: it is exact unless a row reaches it."""
+    size = max(float(scales[task.rows].max()) for scales in task.kernel.rounding_scales()) or 1.0
+    penalty = 1e-4 / (ROUNDING[8] * size**2)
+    fitted = SoftMargin(penalty, fit_intercept=False).fit(replace(task, weights=np.ones(len(task.rows))))
+    total = np.abs(fitted.beta)
+    if total.max() >= penalty and fitted.report.status in ("converged", "stalled"):
+        raise _inseparable(
+            task, fitted.rows, fitted.beta, math.sqrt(abs(2 * fitted.report.norm) + 1e-4 * total.sum()) / total.sum()
+        )
+    return replace(fitted, limits=np.full(len(total), np.inf))
+
+
+def _refuse_contradictions(task: Task) -> None:
+    """Copies within a class are already merged, so two copies here have opposite labels."""
+    copies = task.data.contents.first_copy[task.rows]
+    repeated = np.flatnonzero(np.bincount(copies) > 1)
+    if len(repeated):
+        rows = task.rows[copies == repeated[0]]
+        raise _error(task, rows, f"rows {rows[0]} and {rows[1]} are identical but have different labels")
+
+
+def _inseparable(task: Task, rows: Indices, beta: Vector, widest: float) -> NotSeparableError:
+    rows = np.sort(rows[np.abs(beta) > 1e-9 * np.abs(beta).max()])
+    shown = ", ".join(map(str, rows[:_ROWS_SHOWN])) + (", …" if len(rows) > _ROWS_SHOWN else "")
+    reason = f"rows {shown} (see .rows) leave no margin above {widest:.1g}, which is rounding error in float64"
+    return _error(task, rows, reason)
+
+
+def _error(task: Task, rows: Indices, reason: str) -> NotSeparableError:
+    remedy = "Use a soft margin: SVC with a finite C, or BudgetSVC."
+    return NotSeparableError(f"No boundary separates {task.subject}: {reason}. {remedy}", rows)

@@ -1,0 +1,114 @@
+"""From the caller's choice of kernel to an operator on the training rows."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.computed import ComputedKernel
+from widemargin.operators.functions import FUNCTIONS, KernelFunction
+from widemargin.operators.kernel import Kernel
+from widemargin.operators.prepared import Prepared
+from widemargin.operators.stored import CalledKernel, StoredKernel
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.threads import Threads
+
+KERNEL_NAMES = (*FUNCTIONS, "precomputed")
+_VALUES_A_PASS = 2**18
+_ROUNDING_ASYMMETRY = 1e-5
+
+
+@dataclass(frozen=True)
+class KernelChoice:
+    kernel: str | Callable[[Any, Any], Any]
+    gamma: float
+    coef0: float
+    degree: int
+
+    @property
+    def has_features(self) -> bool:
+        return isinstance(self.kernel, str) and self.kernel != "precomputed"
+
+    def function(self) -> KernelFunction:
+        return FUNCTIONS[str(self.kernel)](float(self.gamma), float(self.coef0), int(self.degree))
+
+    def call(self, rows: Any, columns: Any) -> Array:
+        """The caller's function, with its answer checked."""
+        assert callable(self.kernel)
+        values = self.kernel(rows, columns)
+        values = np.ascontiguousarray(values.toarray() if sparse.issparse(values) else values, dtype=np.float64)
+        if values.shape != (expected := (count_rows(rows), count_rows(columns))):
+            raise ValueError(f"The kernel function returned shape {values.shape} where {expected} was expected.")
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel function returned NaN or infinity.")
+        return values
+
+
+def count_rows(X: Any) -> int:
+    return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def take_rows(X: Any, rows: Indices) -> Any:
+    """Rows of whatever a callable kernel accepts: arrays, frames or a list of any objects."""
+    if hasattr(X, "iloc"):
+        return X.iloc[rows]
+    return X[rows] if hasattr(X, "shape") else [X[row] for row in rows]
+
+
+def resolve_gamma(gamma: str | float, X: Matrix, weights: Vector) -> float:
+    if not isinstance(gamma, str):
+        return float(gamma)
+    variance = _variance(X, weights / weights.sum()) if gamma == "scale" else 1.0
+    if not np.isfinite(variance):
+        raise ValueError(
+            "The dual coefficients or intercepts are not finite, because the variance of X overflows float64. "
+            "Scale the features."
+        )
+    return 1.0 / (X.shape[1] * variance) if variance > 1e-300 else 1.0
+
+
+def _variance(X: Matrix, shares: Vector) -> float:
+    """Of all the entries, with each row counted by its share."""
+    width = X.shape[1]
+    with np.errstate(over="ignore", invalid="ignore"):
+        if sparse.issparse(X):
+            counts = np.diff(X.indptr)
+            values, entry_shares = X.data.astype(np.float64), np.repeat(shares, counts)
+            mean = entry_shares @ values / width
+            return float(entry_shares @ (values - mean) ** 2 + shares @ (width - counts) * mean**2) / width
+        # Moments about one of the entries: a constant X then has no variance at all, and a far one loses no digits.
+        origin, first, second = np.float64(X[shares.argmax(), 0]), 0.0, 0.0
+        for start in range(0, len(X), step := max(1, _VALUES_A_PASS // width)):
+            part = shares[start : start + step]
+            values = np.subtract(X[start : start + step], origin)
+            values[part == 0] = 0
+            first, second = first + (part @ values).sum(), second + part @ np.vecdot(values, values)
+        return float(second / width - (first / width) ** 2)
+
+
+def open_kernel(choice: KernelChoice, X: Any, threads: Threads, cache_bytes: int, centred: bool = False) -> Kernel:
+    """`centred` allows a linear kernel to move the origin, which changes only the intercept."""
+    if choice.has_features:
+        return ComputedKernel(Prepared(X, choice.function(), threads, centred), threads)
+    if not callable(choice.kernel):
+        return StoredKernel(_symmetric(X), threads)
+    if 8 * count_rows(X) ** 2 <= cache_bytes:
+        return StoredKernel(_symmetric(choice.call(X, X)), threads)
+    return CalledKernel(
+        lambda rows, columns: choice.call(take_rows(X, rows), take_rows(X, columns)), count_rows(X), threads
+    )
+
+
+def _symmetric(matrix: Array) -> Array:
+    # One product from each side exposes an asymmetric part, without the slow pass of a transpose.
+    probe = np.cos(np.arange(len(matrix), dtype=matrix.dtype))
+    left, right = probe @ matrix, matrix @ probe
+    size = np.abs(matrix.diagonal()).max() * np.sqrt(len(matrix)) + np.abs(left).max()
+    if np.abs(left - right).max() <= (_ROUNDING_ASYMMETRY if matrix.dtype == np.float32 else 1e-9) * size:
+        return matrix
+    if np.abs(left - right).max() > _ROUNDING_ASYMMETRY * size:
+        warnings.warn("The kernel matrix is not symmetric, so its symmetric part (K + K.T) / 2 is used.", stacklevel=2)
+    return (matrix + matrix.T) / 2  # type: ignore[no-any-return]

@@ -1,0 +1,110 @@
+"""Split a fit into its problems (one for each pair of classes, or a single one) and solve them side by side."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.cache import cached, wanted_bytes
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.report import Report
+from widemargin.training.kernels import open_kernel
+from widemargin.training.rows import Merged
+from widemargin.training.task import Data, Formulation, Machine, Task
+
+Result = TypeVar("Result")
+Coefficients = tuple[Indices, Vector]
+_THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
+_NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
+
+
+@dataclass(frozen=True)
+class Problems:
+    data: Data
+    targets: Array
+    """Each row's place in `classes`, or its regression target."""
+    weights: Vector
+    classes: Sequence[Any] | None = None
+    shift_invariant: bool = True
+    """Whether moving all the rows changes only the intercept of a linear model."""
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(0, 0)] if self.classes is None else list(combinations(range(len(self.classes)), 2))
+
+    @cached_property
+    def merged(self) -> Merged:
+        return Merged.of(self.data.contents, self.targets, self.weights)
+
+    @cached_property
+    def _members(self) -> list[Indices]:
+        rows = self.merged.rows
+        if self.classes is None:
+            return [rows]
+        labels = self.targets[rows]
+        return [rows[labels == label] for label in range(len(self.classes))]
+
+    def open(self, job: Job) -> Kernel:
+        data = self.data
+        centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
+        return open_kernel(data.choice, data.X, job.threads, data.cache_bytes, centred)
+
+    def task(self, position: int, kernel: Kernel, job: Job, guess: Coefficients | None = None) -> Task:
+        if self.classes is None:
+            rows, subject = self._members[0], "the data"
+            targets = self.targets[rows].astype(np.float64)
+        else:
+            first, second = self.pairs[position]
+            rows = np.concatenate([self._members[first], self._members[second]])
+            targets = np.ones(len(rows))
+            targets[len(self._members[first]) :] = -1
+            subject = f"classes {self.classes[first]!r} and {self.classes[second]!r}"
+        start = None if guess is None else self.merged.gather(*guess)[rows]
+        return Task(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, subject)
+
+    def each(self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result]) -> list[Result]:
+        """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job."""
+        counts = [len(members) for members in self._members]
+        sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
+        total, budget = sum(size**2 for size in sizes), self.data.cache_bytes
+
+        def run(position: int) -> Result:
+            share = job.part(sizes[position] ** 2 / total)
+            if not wanted_bytes(kernel, sizes[position], budget):
+                return work(position, kernel, share)
+            return work(position, cached(kernel, self.task(position, kernel, job).rows, budget), share)
+
+        # Each cache has the size that it would have alone, so results do not depend on how many run at once.
+        at_most = (
+            budget // max(wanted_bytes(kernel, max(sizes), budget), 1) if total * kernel.cost > _THREADED_FROM else 1
+        )
+        largest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        results = dict(zip(largest_first, job.threads.side_by_side(run, largest_first, max(at_most, 1)), strict=True))
+        return [results[position] for position in range(len(sizes))]
+
+    def solve(self, formulation: Formulation, task: Task) -> Machine:
+        """Fit one problem. Where a class has no weight, the other always wins."""
+        if self.classes is not None and abs(task.targets.sum()) == len(task.targets):
+            normal = np.zeros(self.data.X.shape[1]) if self.data.choice.kernel == "linear" else None
+            winner = float(np.sign(task.targets.sum()))
+            return Machine(task.rows[:0], np.empty(0), np.empty(0), winner, _NOTHING_TO_SOLVE, normal)
+        return formulation.fit(task)
+
+    def on_original_rows(self, fitted: Machine) -> Machine:
+        if self.merged.owner is None:
+            return fitted
+        rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
+        return replace(fitted, rows=rows, beta=beta, limits=np.empty(0))
+
+    def fit(self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None) -> list[Machine]:
+        def work(position: int, kernel: Kernel, share: Job) -> Machine:
+            task = self.task(position, kernel, share, guesses[position] if guesses else None)
+            return self.on_original_rows(self.solve(formulation, task))
+
+        return self.each(self.open(job), job, work)

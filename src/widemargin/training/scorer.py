@@ -1,0 +1,79 @@
+"""A fitted model's scores for new rows, a bounded number of rows at a time."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.expansion import Expansion
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.threads import Threads
+from widemargin.training.coefficients import by_pair
+from widemargin.training.kernels import KernelChoice, count_rows, take_rows
+
+_VALUES_AT_A_TIME = 2**22
+
+
+class Scorer:
+    """Takes the fitted attributes, and prepares them on first use."""
+
+    def __init__(
+        self, choice: KernelChoice, vectors: Any, support: Indices, coefficients: Any, counts: Indices, normals: Any
+    ) -> None:
+        self._choice, self._vectors, self._support = choice, vectors, support
+        self._coefficients, self._counts, self._normals = coefficients, counts, normals
+
+    @cached_property
+    def weights(self) -> Any:
+        """A CSC array of shape (support vectors, pairs)."""
+        coefficients = self._coefficients
+        return by_pair(coefficients.toarray() if sparse.issparse(coefficients) else coefficients, self._counts)
+
+    @cached_property
+    def _expansion(self) -> Expansion:
+        vectors = (
+            sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
+        )
+        return Expansion(vectors, self.weights, self._choice.function(), Threads())
+
+    def apply(
+        self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]
+    ) -> Array:
+        """`reduce` turns scores of shape (pairs, rows) into results by row. With no tolerance only signs are exact."""
+        count = count_rows(X)
+        step = max(256, _VALUES_AT_A_TIME // max(len(intercepts), self._width(X)))
+        if count <= step:
+            return reduce(self._scores(X, intercepts, tolerance, threads))
+        parts = (
+            X[start : start + step] if hasattr(X, "shape") else take_rows(X, np.arange(start, min(start + step, count)))
+            for start in range(0, count, step)
+        )
+        return np.concatenate([reduce(self._scores(part, intercepts, tolerance, threads)) for part in parts])
+
+    def _width(self, X: Any) -> int:
+        """The values held for each row while it is scored."""
+        if not self._choice.has_features:
+            return len(self._support)
+        if self._normals is not None:
+            return 1
+        return int(self._expansion.head_width) if len(self._support) else 1
+
+    def _scores(self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
+        if not len(self._support):
+            sums = np.zeros((len(intercepts), count_rows(X)))
+        elif self._normals is not None:
+            sums = self._normals @ X.T
+        elif self._choice.has_features:
+            return _finite(self._expansion.at(X, intercepts, tolerance, threads))
+        else:
+            values = self._choice.call(X, self._vectors) if callable(self._choice.kernel) else X[:, self._support]
+            sums = self.weights.T @ values.T
+        return _finite((sums.toarray() if sparse.issparse(sums) else sums) + intercepts[:, None])
+
+
+def _finite(scores: Array) -> Array:
+    if not np.isfinite(scores).all():
+        raise ValueError("X has values so large that its scores overflow float64. Scale it as the training data was.")
+    return scores

@@ -1,0 +1,59 @@
+"""One binary or regression problem as a formulation sees it, and the machine that it returns."""
+
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.problem import Settings
+from widemargin.solvers.report import Report
+from widemargin.training.kernels import KernelChoice
+from widemargin.training.rows import Contents
+
+
+@dataclass(frozen=True)
+class Data:
+    """What all the problems of one fit share."""
+
+    X: Any
+    choice: KernelChoice
+    contents: Contents
+    settings: Settings
+    cache_bytes: int
+
+
+@dataclass(frozen=True)
+class Task:
+    data: Data
+    kernel: Kernel
+    job: Job
+    rows: Indices
+    """Distinct rows of positive weight. The arrays below have one entry for each."""
+    targets: Vector
+    """+1 for a pair's first class and −1 for its second, or the regression targets."""
+    weights: Vector
+    guess: Vector | None = None
+    """Coefficients of a related model, to start from."""
+    subject: str = "the data"
+    """How an error names this problem."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """f(x) = Σ beta·K(x, rows) + intercept."""
+
+    rows: Indices
+    beta: Vector
+    limits: Vector
+    """The bound on the size of each coefficient."""
+    intercept: float
+    report: Report
+    normal: Vector | None = None
+    """A linear model's w. Summing it from `beta` afterwards would lose digits on data far from the origin."""
+    penalty: float | None = None
+    """The C whose soft margin this is, where the formulation had to find it."""
+
+
+class Formulation(Protocol):
+    def fit(self, task: Task) -> Machine: ...
