@@ -9,6 +9,10 @@ if TYPE_CHECKING:
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import MaxMarginClassifier as MaxMarginClassifier
     from widemargin.estimators.classifiers import NuSVC as NuSVC
+    from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
+    from widemargin.estimators.linear_svc import l1_min_c as l1_min_c
+    from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
+    from widemargin.estimators.margins import margin_of as margin_of
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
@@ -24,6 +28,10 @@ _HOMES = {
     "OneClassSVM": "estimators.one_class",
     "SVC": "estimators.classifiers",
     "SVR": "estimators.regressors",
+    "LinearSVC": "estimators.linear_svc",
+    "LinearSVR": "estimators.linear_svr",
+    "l1_min_c": "estimators.linear_svc",
+    "margin_of": "estimators.margins",
     "Report": "solvers.report",
 }
 __all__ = sorted(_HOMES)

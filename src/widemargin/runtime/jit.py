@@ -30,6 +30,15 @@ def jit(function: Function) -> Function:
     return cast(Function, dispatcher)
 
 
+def inlined(function: Function) -> Function:
+    """Compile a helper of an inner loop into its callers. It may not allocate or return an array.
+
+    Passing arrays to a `jit` helper costs some 30 ns a call in reference counts, as much as reading a whole row.
+    """
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(function))
+
+
 @functools.cache
 def _source_digest(module: str) -> bytes:
     """A hash of a module and of all of ours that it imports: Numba's own stamp misses changes to helpers."""

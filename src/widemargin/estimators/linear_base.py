@@ -1,0 +1,91 @@
+"""What `LinearSVC` and `LinearSVR` share: options, warm starts, and prediction by one product."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
+from widemargin.estimators.validation import check_rows, warn_unless_converged
+from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.solvers.report import Report
+from widemargin.training.linear_models import Hyperplanes, Options, scores
+
+LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
+
+
+class LinearModel(BaseEstimator):
+    C: float
+    tol: float
+    loss: str
+    dual: str | bool
+    fit_intercept: bool
+    intercept_scaling: float | None
+    max_iter: int
+    warm_start: bool
+    coef_: Matrix
+    intercept_: Vector
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR array, which saves memory when most weights are zero."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as a NumPy array again."""
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+    def _scores(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return scores(check_rows(self, X, reset=False), self.coef_, self.intercept_)
+
+    def _weights(self) -> Array:
+        """`coef_`, dense and with a row for each hyperplane."""
+        return np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+
+    def _options(self, penalty: str = "l2") -> Options:
+        max_iter = None if self.max_iter == -1 else self.max_iter
+        squared = self.loss.startswith("squared")
+        return Options(squared, penalty == "l1", self.fit_intercept, self.intercept_scaling, self.tol, max_iter)
+
+    def _refuse_unsupported(self, penalty: str) -> None:
+        """Refuse what scikit-learn refuses, although `dual` chooses nothing here."""
+        squared, dual = self.loss.startswith("squared"), None if isinstance(self.dual, str) else bool(self.dual)
+        if penalty == "l1" and not squared:
+            remedy = "The L1 penalty needs loss='squared_hinge'"
+        elif (penalty == "l1" and dual) or (not squared and dual is False):
+            remedy = "Use dual='auto': the solver is chosen from the shape of the data"
+        else:
+            return
+        raise ValueError(
+            f"Unsupported set of arguments: penalty={penalty!r}, loss={self.loss!r}, dual={self.dual}. {remedy}."
+        )
+
+    def _last_fit(self, n_planes: int, X: Matrix) -> Hyperplanes | None:
+        """Whatever part of the last solution has the right shape to start from."""
+        if not self.warm_start or not hasattr(self, "coef_") or self._weights().shape != (n_planes, X.shape[1]):
+            return None
+        shares = getattr(self, "_warm", None)
+        fits = shares is not None and shares.shape == (n_planes, X.shape[0])
+        return Hyperplanes(self._weights(), np.broadcast_to(self.intercept_, n_planes), shares if fits else None)
+
+    def _keep(self, planes: Hyperplanes, report: Report) -> None:
+        self.coef_, self.intercept_, self.report_ = planes.weights, planes.intercepts, report
+        self.n_iter_ = max(1, *(part.iterations for part in report.pairs or [report]))
+        self.__dict__.pop("_warm", None)
+        if planes.shares is not None:
+            self._warm = planes.shares
+
+    def _warn_unless_converged(self) -> None:
+        warn_unless_converged(self, self.report_)

@@ -1,0 +1,107 @@
+"""`LinearSVR`."""
+
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
+from widemargin.estimators.parameters import check_parameters, one_of
+from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights
+from widemargin.runtime.arrays import Vector
+from widemargin.runtime.job import running
+from widemargin.training.linear_models import fit_regression
+
+_RULES = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
+
+
+class LinearSVR(RegressorMixin, LinearModel):
+    """Linear support vector regression, solved to a certified gap.
+
+    It minimises ½‖w‖² + C·Σ max(0, |y − w·x − b| − ε), or the same with each loss squared. Unlike scikit-learn's,
+    it leaves b out of the norm, and it runs until it has converged.
+
+    Parameters
+    ----------
+    epsilon : float, default=0.0
+        Errors up to this size cost nothing.
+    tol : float, default=1e-4
+        The largest relative duality gap. Problems of up to 500 rows are solved to about 1e-10 anyway.
+    C : float, default=1.0
+        The price of errors.
+    loss : {"epsilon_insensitive", "squared_epsilon_insensitive"}, default="epsilon_insensitive"
+    fit_intercept, intercept_scaling, dual, verbose, random_state, max_iter, max_time, n_jobs, warm_start
+        As for `LinearSVC`.
+
+    Attributes
+    ----------
+    coef_ : ndarray of shape (n_features,)
+    intercept_ : ndarray of shape (1,)
+    report_ : Report
+        The certificate.
+    n_iter_ : int
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Only after a fit on a table with text column names.
+
+    Examples
+    --------
+    >>> from widemargin import LinearSVR
+    >>> LinearSVR(C=10).fit([[0], [1], [2]], [1000, 1002, 1004]).predict([[3]]).round(6)
+    array([1006.])
+    """
+
+    def __init__(
+        self,
+        *,
+        epsilon: float = 0.0,
+        tol: float = 1e-4,
+        C: float = 1.0,
+        loss: str = "epsilon_insensitive",
+        fit_intercept: bool = True,
+        intercept_scaling: float | None = None,
+        dual: str | bool = "auto",
+        verbose: int = 0,
+        random_state: Any = None,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        self.epsilon = epsilon
+        self.tol = tol
+        self.C = C
+        self.loss = loss
+        self.fit_intercept = fit_intercept
+        self.intercept_scaling = intercept_scaling
+        self.dual = dual
+        self.verbose = verbose
+        self.random_state = random_state
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 equals the row twice.
+        """
+        check_parameters(self, _RULES)
+        self._refuse_unsupported("l2")
+        with all_or_nothing(self), running("LinearSVR", self.n_jobs, self.max_time, self.verbose) as job:
+            X = check_rows(self, X, reset=True)
+            targets, costs = check_targets(self, y, X.shape[0]), self.C * check_weights(sample_weight, X.shape[0])
+            options, warm = self._options(), self._last_fit(1, X)
+            self._keep(*fit_regression(X, targets, costs, float(self.epsilon), options, job, warm, self.warm_start))
+            self.coef_ = self.coef_[0]
+        self._warn_unless_converged()
+        return self
+
+    def predict(self, X: Any) -> Vector:
+        """The value w·x + b of each row."""
+        return self._scores(X).ravel()

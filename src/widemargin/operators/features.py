@@ -1,0 +1,281 @@
+"""The data as the linear solvers see it: products with a matrix X whose last column is a constant."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators import feature_loops as loops
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from widemargin.runtime.threads import Threads
+
+Result = TypeVar("Result")
+
+# Work is counted in stored values read, of which a core does about 2,000 a microsecond.
+_LEAST_TILE = 3e5
+_LARGEST_TILE = 1e8
+_USUAL_TILES = 16
+BLAS_SPEEDUP = 20
+_BLOCK_VALUES = 2**16
+_SAMPLE_ROWS = 127
+_SMALL_ROWS, _SMALL_VALUES = 500, 2**17
+# Below this share of non-zeros, a packed copy repays its making within a few passes.
+_PACKED_DENSITY = 0.25
+# A sparse column is centred, which fills it in, only when its median is this many deviations from zero.
+_FAR = 100
+
+
+def tiled(
+    threads: Threads, function: Callable[[slice], Result], size: int, work: float, most: float = 0
+) -> list[Result]:
+    """`function` on each tile of range(size). The cuts ignore the thread count, so sums over tiles do too."""
+    count = min(work / _LEAST_TILE, most or _USUAL_TILES, _USUAL_TILES)
+    count = min(int(max(count, work / _LARGEST_TILE)), size)
+    if count <= 1:
+        return [function(slice(0, size))]
+    count += count % 2
+    return threads.map(function, [slice(size * tile // count, size * (tile + 1) // count) for tile in range(count)])
+
+
+def _total(parts: list[Array]) -> Array:
+    for part in parts[1:]:
+        parts[0] += part
+    return parts[0]
+
+
+@dataclass(frozen=True)
+class Features:
+    """Some rows of a matrix, less a centre. Vectors over the columns have one more entry, for the constant."""
+
+    storage: loops.Storage
+    rows: Indices
+    centre: Vector
+    threads: Threads
+
+    @property
+    def size(self) -> int:
+        return len(self.rows)
+
+    @property
+    def width(self) -> int:
+        return len(self.storage[3])
+
+    @property
+    def constant(self) -> float:
+        return float(self.storage[3][-1])
+
+    @property
+    def is_sparse(self) -> bool:
+        return len(self.storage[2]) > 0
+
+    @property
+    def row_work(self) -> float:
+        """The cost of reading one row. A sparse value costs about two dense ones."""
+        values, _, starts, _ = self.storage
+        return 4 + (2 * len(values) / (len(starts) - 1) if self.is_sparse else self.width)
+
+    @property
+    def outer_work(self) -> float:
+        """The cost of one row in `gram`."""
+        by_blas = self.width * (1 + self.width / 2 / BLAS_SPEEDUP)
+        return min(self.row_work**2 / 4, by_blas) if self.is_sparse else by_blas
+
+    def restrict(self, places: Indices) -> "Features":
+        """A view of some of these rows."""
+        return Features(self.storage, self.rows[places], self.centre, self.threads)
+
+    def scores(self, w: Vector) -> Vector:
+        """Xw."""
+        out = np.empty(self.size)
+
+        def score(tile: slice) -> None:
+            loops.dot_rows(self.storage, self.rows[tile], w, out[tile])
+
+        tiled(self.threads, score, self.size, self.size * self.row_work)
+        return out
+
+    def combine(self, factors: Vector, nonzero: int | None = None) -> Vector:
+        """Xᵀv. Rows with a zero factor are not read; `nonzero` is the number of others, if known."""
+
+        def add(tile: slice) -> Vector:
+            out = np.zeros(self.width)
+            loops.add_rows(self.storage, self.rows[tile], factors[tile], out)
+            return out
+
+        work = self.size + (self.size if nonzero is None else nonzero) * self.row_work
+        return _total(tiled(self.threads, add, self.size, work, most=work / (8 * self.width)))
+
+    def squares(self, factors: Vector) -> tuple[Vector, Vector]:
+        """Each row's squared norm without the constant, and the diagonal of XᵀDX."""
+        by_row = np.empty(self.size)
+
+        def add(tile: slice) -> Vector:
+            by_column = np.zeros(self.width)
+            loops.add_squares(self.storage, self.rows[tile], factors[tile], by_row[tile], by_column)
+            return by_column
+
+        work = self.size * self.row_work
+        by_column = _total(tiled(self.threads, add, self.size, work, most=work / (8 * self.width)))
+        by_column[-1] = self.constant**2 * factors.sum()
+        return by_row, by_column
+
+    @cached_property
+    def squared_norms(self) -> Vector:
+        return self.squares(np.ones(self.size))[0]
+
+    @cached_property
+    def typical_square(self) -> float:
+        """The mean squared norm of a sample of the rows."""
+        return float(self.restrict(_sample(self.size)).squared_norms.mean())
+
+    @cached_property
+    def typical_entries(self) -> Vector:
+        """The root mean square of each column over a sample of the rows."""
+        sample = self.restrict(_sample(self.size))
+        return np.sqrt(sample.squares(np.full(sample.size, 1 / sample.size))[1])
+
+    def gram(self, factors: Vector) -> Array:
+        """XᵀDX, for factors of any sign. Only the lower triangle is meaningful."""
+        places = np.flatnonzero(factors != 0)
+        rows, factors, width = self.rows[places], factors[places], self.width
+        by_entries = self.is_sparse and self.outer_work == self.row_work**2 / 4
+        # Blocks fit the cache, but are never so short that adding their products outweighs computing them.
+        block_rows = max(_BLOCK_VALUES // width, min(width, 1024))
+
+        def add(tile: slice) -> Array:
+            out = np.zeros((width, width))
+            if by_entries:
+                loops.add_sparse_outer(self.storage, rows[tile], factors[tile], out)
+                return out
+            buffer = np.empty((min(block_rows, tile.stop - tile.start), width))
+            for accumulate, chosen in ((np.add, factors[tile] > 0), (np.subtract, factors[tile] < 0)):
+                some, roots = rows[tile][chosen], np.sqrt(np.abs(factors[tile][chosen]))
+                for first in range(0, len(some), block_rows):
+                    self.threads.checkpoint()
+                    block = buffer[: min(block_rows, len(some) - first)]
+                    loops.expand_rows(self.storage, some[first : first + block_rows], roots[first:], block)
+                    accumulate(out, block.T @ block, out=out)
+            return out
+
+        # Each tile holds a whole matrix, so a long product is summed in several goes.
+        most = max(2, min(_USUAL_TILES, 2**22 // width**2))
+        stride = max(1, int(most * _LARGEST_TILE / self.outer_work))
+        total, all_rows, all_factors = None, rows, factors
+        for first in range(0, max(len(places), 1), stride):
+            rows, factors = all_rows[first : first + stride], all_factors[first : first + stride]
+            work = len(rows) * self.outer_work
+            part = _total(tiled(self.threads, add, len(rows), work, most=min(most, 0.5 + work / (6 * width**2))))
+            total = part if total is None else np.add(total, part, out=total)
+        assert total is not None
+        return total
+
+    def matrix(self) -> Matrix:
+        """A float64 copy of the centred rows without the constant, dense or CSR as they are stored."""
+        values, columns, starts, centre = self.storage
+        if not self.is_sparse:
+            return values.reshape(-1, self.width - 1)[self.rows] - centre[:-1]
+        shape = len(starts) - 1, self.width - 1
+        return sparse.csr_array((values, columns.view(np.int32), starts.view(np.int64)), shape=shape)[self.rows]
+
+    def select(self, columns: Indices) -> "Features":
+        """A copy of some columns, and the constant."""
+        if self.is_sparse:
+            chosen = self.matrix()[:, columns]
+            chosen.sort_indices()
+            return _stored(chosen, None, np.zeros(len(columns)), self.constant, self.threads)
+        values, _, _, centre = self.storage
+        chosen = values.reshape(-1, self.width - 1)[np.ix_(self.rows, columns)]
+        return _stored(np.ascontiguousarray(chosen), None, centre[columns], self.constant, self.threads)
+
+    def scaled_columns(self, columns: Indices, places: Indices, factors: Vector) -> "Features":
+        """A copy whose rows are `columns`, over the rows at `places` times their factors. Its constant is zero."""
+        chosen = self._transposed[columns][:, places]
+        if self.is_sparse:
+            chosen.data *= factors[chosen.indices]
+        else:
+            chosen = np.multiply(chosen, factors, order="C")
+        return _stored(chosen, None, np.zeros(len(places)), 0.0, self.threads)
+
+    @cached_property
+    def _transposed(self) -> Matrix:
+        return self.matrix().T.tocsr() if self.is_sparse else self.matrix().T
+
+    def to_model(self, w: Vector) -> tuple[Vector, float]:
+        """The weights and intercept that give the same scores on the rows as they were given."""
+        return w[:-1], float(self.constant * w[-1] - self.centre @ w[:-1])
+
+    def from_model(self, weights: Vector, intercept: float) -> Vector:
+        """The inverse of `to_model`."""
+        return np.append(weights, (intercept + self.centre @ weights) / self.constant if self.constant else 0.0)
+
+
+def prepare(X: Matrix, threads: Threads, constant: float, centred: bool, rows: Indices | None = None) -> Features:
+    """Features over `rows` of X. Dense data is not copied unless it is mostly zeros.
+
+    `centred` subtracts the columns' medians, which only a free intercept can make up for.
+    """
+    size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
+    picked = _sample(size) if rows is None else rows[_sample(size)]
+    if sparse.issparse(X):
+        if size > _SMALL_ROWS or size * width > _SMALL_VALUES:
+            return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
+        return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
+    sample = X[picked]
+    centre = _median(sample) if centred else np.zeros(width)
+    features = _stored(X, rows, centre, constant, threads)
+    if size > _SMALL_ROWS and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
+        return _packed(frozen(X), features)
+    return features
+
+
+def _sample(size: int) -> Indices:
+    count = min(size, _SAMPLE_ROWS)
+    return np.arange(count) * size // count
+
+
+def _median(sample: Array) -> Vector:
+    """One of each column's own values, so that a column of mostly one value becomes mostly zeros."""
+    return np.array(np.sort(sample, axis=0)[len(sample) // 2], dtype=np.float64)
+
+
+def _stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, threads: Threads) -> Features:
+    if sparse.issparse(X):
+        values = np.ascontiguousarray(X.data, dtype=np.float64)
+        columns, starts = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32), X.indptr.astype(np.uint64)
+    else:
+        values, columns, starts = X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.uint64)
+    storage = frozen(values), frozen(columns), starts, np.append(centre, constant)
+    return Features(storage, np.arange(X.shape[0]) if rows is None else np.array(rows), centre, threads)
+
+
+def _prepare_sparse(X: Matrix, rows: Indices | None, sample: Matrix, constant: float, threads: Threads) -> Features:
+    centre = np.zeros(X.shape[1])
+    if sample is not None:
+        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=X.shape[1]) > sample.shape[0])
+        values = sample[:, full].toarray()
+        median = _median(values)
+        centre[full] = np.where(np.abs(median) > _FAR * np.abs(values - median).mean(axis=0), median, 0.0)
+    if centre.any():
+        X, rows = X if rows is None else X[rows], None
+        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
+        X.sort_indices()
+    return _stored(X, rows, centre, constant, threads)
+
+
+def _packed(X: Array, dense: Features) -> Features:
+    rows, centre, size, work = dense.rows, dense.centre, dense.size, dense.size * dense.row_work
+    starts = np.zeros(size + 1, np.uint64)
+    tiled(dense.threads, lambda tile: loops.count_entries(X, rows[tile], centre, starts[1:][tile]), size, work)
+    np.cumsum(starts, out=starts)
+    if starts[-1] > _PACKED_DENSITY * size * len(centre):  # The sample misled.
+        return dense
+    values, columns = np.empty(int(starts[-1])), np.empty(int(starts[-1]), np.uint32)
+
+    def pack(tile: slice) -> None:
+        loops.pack_entries(X, rows[tile], centre, starts[tile.start :], values, columns)
+
+    tiled(dense.threads, pack, size, work)
+    return replace(dense, storage=(frozen(values), frozen(columns), starts, dense.storage[3]), rows=np.arange(size))

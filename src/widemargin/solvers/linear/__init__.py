@@ -1,0 +1,1 @@
+"""Solvers that keep the weight vector w itself, and see the data through `Features`."""

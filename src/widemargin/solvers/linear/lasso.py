@@ -1,0 +1,100 @@
+"""The squared hinge with an L1 penalty, by proximal Newton steps on a working set of columns.
+
+    minimise ‖w‖₁ + Σ costᵢ · max(0, 1 − yᵢ xᵢ·w)²
+
+Its dual is that of the L2 problem with |Xᵀβ| ≤ 1 in place of the norm term, so the loss's gradient, scaled down
+until it meets that, gives the lower bound.
+"""
+
+import math
+
+import numpy as np
+
+from widemargin.operators.features import Features
+from widemargin.runtime.arrays import Indices, Vector
+from widemargin.solvers.linear.certificate import EPSILON, Duals
+from widemargin.solvers.linear.lasso_model import Model
+from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
+
+_FIRST_COLUMNS = 100
+_STAGE = 0.3
+_IDLE_STEPS, _MOST_STEPS = 15, 2000
+
+
+def solve_lasso(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+    """Leave the best point found in `search`."""
+    signs, penalty = problem.target, problem.penalty(features.width)
+    w = np.zeros(features.width)
+    w[-1] = np.average(signs, weights=problem.cost) if problem.free_intercept else 0.0
+    starts = [(point, 1 - signs * features.scores(point)) for point in ([w] if start is None else [w, start.w])]
+    w, slack = min(starts, key=lambda start: _objective(problem, penalty, *start))
+    # With many columns, a start far from the answer takes in far too many. Lowering the penalty in stages avoids it.
+    lowest, level = math.inf, math.inf if start is None and 10 * features.width > features.size else 1.0
+    for _ in range(_MOST_STEPS):
+        duals = Duals(features, problem, 2 * signs * np.maximum(slack, 0))
+        pull = duals.pull.copy()
+        excess = _excess(w, pull, penalty)
+        bounds = _bounds(duals, w, slack, float(excess.max()), allow_for_rounding=search.idle_rounds > 0)
+        search.offer(w, duals.share, bounds)
+        if bounds.primal < lowest * (1 - 1e-12):  # The lower bound can stand still for long while w improves.
+            lowest, search.idle_rounds = bounds.primal, min(search.idle_rounds, 1)
+        patience = 3 if search.converged else _IDLE_STEPS
+        if search.finished or search.idle_rounds >= patience or not math.isfinite(bounds.primal):
+            return
+        if level > 1:
+            if level == math.inf or _excess(w, pull, level * penalty).max() < level:
+                level = max(1.0, _STAGE * min(level, float(np.abs(pull[w == 0]).max(initial=0.0))))
+            excess, search.idle_rounds = _excess(w, pull, level * penalty), 0
+        model = Model(features, problem, level * penalty, w, slack, pull)
+        target = model.minimise(_working_set(w, excess), float(excess.max()), search)
+        search.iterations += 1
+        w, slack = _step(model, target, 1 - signs * features.scores(target))
+
+
+def _excess(w: Vector, pull: Vector, penalty: Vector) -> Vector:
+    """How far each weight is from its optimality condition."""
+    excess = np.abs(pull) - penalty
+    used = np.flatnonzero(w != 0)
+    excess[used] = np.abs(pull[used] - penalty[used] * np.sign(w[used]))
+    return excess
+
+
+def _objective(problem: LinearProblem, penalty: Vector, w: Vector, slack: Vector) -> float:
+    return float(penalty @ np.abs(w) + problem.cost @ np.maximum(slack, 0) ** 2)
+
+
+def _bounds(duals: Duals, w: Vector, slack: Vector, violation: float, allow_for_rounding: bool) -> Bounds:
+    cost, penalty, doubt = duals.problem.cost, duals.penalty, 0.0
+    if duals.problem.free_intercept:
+        duals.balance()
+    sizes = np.abs(duals.pull)
+    if allow_for_rounding:  # In a huge column the error of Xᵀβ passes 1, but costs only that much times a tiny weight.
+        reach = cost * (slack > 0) * (2 + slack)
+        error = 16 * EPSILON * np.sqrt(reach.sum() * duals.features.squares(reach)[1])
+        excused = np.clip(sizes - 1, 0, error)
+        sizes, doubt = sizes - excused, float(excused @ (penalty * np.abs(w)))
+    linear, quadratic = float(cost @ np.abs(duals.share)), float(cost @ duals.share**2) / 4
+    scale = 1 / max(float((penalty * sizes).max()), 2 * quadratic / linear) if linear else 0.0
+    loss = float(cost @ np.maximum(slack, 0) ** 2)
+    return Bounds(float(penalty @ np.abs(w)), loss, scale * (linear - scale * quadratic - doubt), max(violation, 0.0))
+
+
+def _working_set(w: Vector, excess: Vector) -> Indices:
+    """The columns in use and as many again that most want to be. The constant column always takes part."""
+    used = np.flatnonzero(w[:-1] != 0)
+    waiting, room = np.flatnonzero((w[:-1] == 0) & (excess[:-1] > 0)), max(len(used), _FIRST_COLUMNS)
+    if len(waiting) > room:
+        waiting = waiting[np.argpartition(-excess[waiting], room)[:room]]
+    return np.sort(np.concatenate([used, waiting]))
+
+
+def _step(model: Model, target: Vector, its_slack: Vector) -> tuple[Vector, Vector]:
+    """Back off from the model's minimum until the objective falls as it should."""
+    problem, penalty, w, slack, pull = model.problem, model.penalty, model.w, model.slack, model.pull
+    objective = _objective(problem, penalty, w, slack) * (1 + 8 * EPSILON)
+    promised = float(penalty @ (np.abs(target) - np.abs(w)) - pull @ (target - w))
+    for halvings in range(60):
+        if _objective(problem, penalty, target, its_slack) <= objective + 0.01 * promised / 2**halvings:
+            return target, its_slack
+        target, its_slack = (w + target) / 2, (slack + its_slack) / 2
+    return w, slack

@@ -1,0 +1,132 @@
+"""An augmented Lagrangian method whose subproblems are solved by semismooth Newton steps in w.
+
+Each round replaces the loss by a smooth one that is quadratic in a band of width 1/σ (see `subproblem`), minimises
+that, takes the resulting shares as the next anchors and raises σ. Once residuals move little from round to round,
+only the rows near the band take part; all rows are checked after every round.
+"""
+
+import math
+
+import numpy as np
+
+from widemargin.operators.features import Features
+from widemargin.runtime.arrays import Vector
+from widemargin.solvers.linear.certificate import Duals
+from widemargin.solvers.linear.line_search import line_search
+from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
+from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
+from widemargin.solvers.linear.systems import Factored, Iterative
+
+# A factor of this width takes about 0.2 s.
+WIDEST_FACTOR = 3000
+_MOST_ROUNDS, MOST_STEPS = 300, 200
+# A rough round ends when Newton's decrement is this small beside the move of the shares.
+ROUGH = 0.02
+# The first Hessian is at most this much stiffer, for each row in the band, than the norm term.
+_FIRST_STIFFNESS = 1e3
+_FIRST_SIGMA, _WARM_SIGMA = 0.5, 10.0
+# Past this stiffness a squared loss is all but a hard constraint, and needs the anchors too.
+_STIFFEST_SQUARE = 1e7
+_NARROWEST_BAND = 1e-11
+_LEAST_SCREENED_WORK = 1e5
+_REACH = 2.0
+
+
+class Schedule:
+    """σ from round to round, and when to give up."""
+
+    def __init__(self, features: Features, cost: Vector, unit: float) -> None:
+        """`unit` is the size of the targets."""
+        stiffness = float(cost.mean()) * features.typical_square
+        self.sigma = min(_FIRST_SIGMA / unit, _FIRST_STIFFNESS / stiffness if 0 < stiffness < math.inf else math.inf)
+        self._unit, self._rounds = unit, 0
+
+    def advance(self, steps: int, search: Search) -> bool:
+        """Raise σ after a round of that many steps. Returns whether another round is worth trying."""
+        self._rounds += 1
+        if steps < MOST_STEPS and self.sigma < math.inf:
+            growth = 10.0 if steps <= 2 else 5.0 if steps <= 5 else 3.0
+            self.sigma = min(self.sigma * growth, 1 / (_NARROWEST_BAND * self._unit))
+        # Columns of very different scales leave long plateaus while the band is wide.
+        wide = self.sigma * self._unit < 1e3
+        if search.converged:
+            return search.idle_rounds < (12 if wide else 3)
+        search.idle_rounds *= not wide
+        return search.idle_rounds < 10 and self._rounds < _MOST_ROUNDS
+
+
+def solve_by_newton(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+    """Leave the best point found in `search`."""
+    duals, w, bounds = _first_point(features, problem, search, start)
+    system = Factored(features.size, features.width) if features.width <= WIDEST_FACTOR else Iterative()
+    schedule = Schedule(features, problem.cost, float(np.abs(problem.target).mean()) or 1.0)
+    schedule.sigma *= _WARM_SIGMA if duals.share.any() else 1.0
+    if problem.squared and problem.cost.mean() * features.typical_square < _STIFFEST_SQUARE:
+        schedule.sigma = math.inf
+    places, reach, closing = None, _REACH, schedule.sigma == math.inf
+    while not search.finished and math.isfinite(bounds.primal):
+        earlier, before = duals.residual, bounds
+        new_w, steps = _minimise(Subproblem(duals, schedule.sigma, places), system, w, search, bounds, closing)
+        bounds = duals.certify(new_w, search)
+        if places is not None and bounds.primal - before.primal > before.primal - before.dual:
+            # Rows that were left out were needed. The shares have still improved, but w has not.
+            duals.residual, bounds, places, reach = earlier, before, None, 2 * reach
+            continue
+        w, closing = new_w, _nearly_there(duals, new_w, bounds, search) or search.idle_rounds >= 2
+        if not schedule.advance(steps, search):
+            return
+        if not problem.squared and features.size * features.row_work > _LEAST_SCREENED_WORK:
+            places = rows_in_play(duals, schedule.sigma, earlier, reach)
+
+
+def _first_point(
+    features: Features, problem: LinearProblem, search: Search, start: Point | None
+) -> tuple[Duals, Vector, Bounds]:
+    """The start, unless it is worse than no start, as it may be when the data has changed."""
+    duals, w = Duals(features, problem, None), np.zeros(features.width)
+    bounds = duals.certify(w, search)
+    if start is not None:
+        warm = Duals(features, problem, start.share)
+        if (warm_bounds := warm.certify(start.w, search)).primal < bounds.primal:
+            return warm, start.w, warm_bounds
+    return duals, w, bounds
+
+
+def small_gradient(features: Features, search: Search, bounds: Bounds) -> float:
+    """The size of ‖w − Xᵀβ‖² that spoils neither the gap nor the scores."""
+    in_scores = (0.02 * search.aim.violation) ** 2 / (features.typical_square or 1.0)
+    return min(0.1 * search.aim.gap * max(bounds.dual, 1e-3 * bounds.primal), in_scores)
+
+
+def _nearly_there(duals: Duals, w: Vector, bounds: Bounds, search: Search) -> bool:
+    """Whether the next round can reach the goal, provided that it brings w and Xᵀβ together."""
+    drift = duals.penalty * (w - duals.pull)
+    rest = Bounds(bounds.norm, bounds.loss, bounds.dual + 0.5 * float(drift @ drift), bounds.violation)
+    return search.goal.shortfall(rest) <= 8
+
+
+def _minimise(
+    rows: Subproblem, system: Factored | Iterative, w: Vector, search: Search, bounds: Bounds, closing: bool
+) -> tuple[Vector, int]:
+    """Newton steps on one subproblem: to its minimum when `closing`, and otherwise roughly."""
+    duals, small = rows.duals, small_gradient(rows.duals.features, search, bounds)
+    downhill, last_descent, crossed = duals.pull - duals.penalty * w, math.inf, 1
+    for steps in range(1, MOST_STEPS + 1):  # noqa: B007
+        direction = system.solve(rows, downhill, search)
+        descent = float(downhill @ direction)
+        search.iterations += 1
+        # Within one quadratic piece a step leaves next to nothing, unless rounding error is all that there is.
+        if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent):
+            break
+        rows.aim(direction)
+        step = line_search(rows.probe, descent, float(direction @ (duals.penalty * direction)))
+        crossed, distance = rows.advance(step)
+        w, last_descent = w + step * direction, descent
+        downhill = duals.pull - duals.penalty * w
+        left = float(downhill @ downhill) + duals.features.typical_square * downhill[-1] ** 2
+        if left <= small or search.exhausted():
+            break
+        if not closing and (descent <= ROUGH * distance or (not crossed and step == 1)):
+            break
+    rows.commit()
+    return w, steps

@@ -1,0 +1,119 @@
+"""Two ways to solve Newton's system (R + σ·BᵀCB)·direction = −gradient, for the band's rows B and their costs C."""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.linalg import lapack
+
+from widemargin.runtime.arrays import Array, Vector
+from widemargin.solvers.linear.problem import Search
+from widemargin.solvers.linear.subproblem import Subproblem
+
+_JITTER = 1e-14
+# Rows that leave the band are subtracted. Start afresh once the rounding error of that could reach 1e-10.
+_LARGEST_CANCELLATION = 1e5
+_CG_REDUCTION, _CG_STEPS = 0.03, 500
+
+
+def cholesky(matrix: Array, scale: float, diagonal: Vector) -> Array:
+    """A factor of scale·matrix + diag(diagonal) from the lower triangle, with as little jitter as rounding allows."""
+    jitter = _JITTER
+    while True:
+        system = scale * matrix
+        entries = system.reshape(-1)[:: len(system) + 1]
+        entries += diagonal
+        entries *= 1 + jitter
+        factor: Array
+        factor, failed = lapack.dpotrf(system.T, lower=False, overwrite_a=True, clean=False)
+        if not failed or jitter > 1:  # Only overflow fails that far, and the caller sees it in the direction.
+            return factor
+        jitter *= 100
+
+
+def solve_factored(factor: Array, right: Vector) -> Vector:
+    solution: Vector = lapack.dpotrs(factor, right, lower=False)[0]
+    return solution
+
+
+def conjugate_gradients(apply: Callable[[Array], Array], right: Array, diagonal: Array, search: Search) -> Array:
+    """Solve roughly, preconditioned by the diagonal."""
+    solution, residual = np.zeros_like(right), right.copy()
+    direction = residual / diagonal
+    size = first = np.vdot(residual, direction)
+    for _ in range(_CG_STEPS):
+        if not size > _CG_REDUCTION**2 * first or search.exhausted():
+            break
+        image = apply(direction)
+        step = size / np.vdot(direction, image)
+        solution += step * direction
+        residual -= step * image
+        scaled = residual / diagonal
+        size, last = np.vdot(residual, scaled), size
+        direction = scaled + size / last * direction
+    return solution
+
+
+def _damped(rows: Subproblem, band_size: int) -> Vector:
+    """The penalty's diagonal. With an empty band nothing else holds a free intercept."""
+    diagonal = rows.duals.penalty
+    if not band_size and not diagonal[-1]:
+        diagonal = np.append(diagonal[:-1], rows.sigma * rows.cost.mean())
+    return diagonal
+
+
+class Factored:
+    """Keeps BᵀCB up to date as rows enter and leave the band, through all rounds."""
+
+    def __init__(self, size: int, width: int) -> None:
+        self._gram, self._peak = np.zeros((width, width)), np.zeros(width)
+        self._counted = np.zeros(size, np.int8)
+        self._rows: Subproblem | None = None
+        self._band = self._counted
+        self._factor = self._gram
+
+    def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
+        band, fresh = rows.regime & 1, rows is not self._rows
+        if fresh:
+            self._enter(rows)
+        change = band - self._band
+        changed = np.count_nonzero(change)
+        if changed or fresh:
+            band_size = int(np.count_nonzero(band))
+            diagonal = _damped(rows, band_size)
+            if 0 < changed < band_size:
+                self._gram += rows.features.gram(rows.cost * change)
+            now = self._gram.diagonal()
+            np.maximum(self._peak, now, out=self._peak)
+            if changed >= band_size or (self._peak > _LARGEST_CANCELLATION * (now + diagonal / rows.sigma)).any():
+                self._gram = rows.features.gram(rows.cost * band)
+                self._peak = self._gram.diagonal().copy()
+            self._band, self._factor = band, cholesky(self._gram, rows.sigma, diagonal)
+        return solve_factored(self._factor, right)
+
+    def _enter(self, rows: Subproblem) -> None:
+        """Carry the record of which rows are counted over to a new round's rows."""
+        last = self._rows
+        if last is not None:
+            self._counted[slice(None) if last.places is None else last.places] = self._band
+        self._rows, self._band = rows, self._counted if rows.places is None else self._counted[rows.places]
+        if np.count_nonzero(self._band) != np.count_nonzero(self._counted):
+            left_behind = self._counted.copy()
+            left_behind[rows.places] = 0
+            self._gram -= rows.duals.features.gram(rows.duals.problem.cost * left_behind)
+            self._counted -= left_behind
+
+
+class Iterative:
+    """Conjugate gradients, for more columns than a factor can take."""
+
+    def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
+        places = np.flatnonzero(rows.regime & 1)
+        band, weights = rows.features.restrict(places), rows.sigma * rows.cost[places]
+        penalty = _damped(rows, len(places))
+        # With fewer rows than columns most eigenvalues are exactly 1, and full scaling would spread them out.
+        diagonal = band.squares(weights)[1]
+        diagonal[:-1] = 1 + diagonal[:-1] / (1 + 10 * rows.sigma * rows.cost.mean() * band.width / max(band.size, 1))
+        diagonal[-1] += penalty[-1]
+        return conjugate_gradients(
+            lambda v: penalty * v + band.combine(weights * band.scores(v)), right, diagonal, search
+        )

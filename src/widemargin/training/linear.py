@@ -1,0 +1,133 @@
+"""Choose a linear solver by the shape of the data."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.operators.features import BLAS_SPEEDUP, Features
+from widemargin.runtime.job import Job
+from widemargin.solvers.linear import multiclass_newton
+from widemargin.solvers.linear.certificate import Duals
+from widemargin.solvers.linear.coordinate import solve_by_coordinates
+from widemargin.solvers.linear.lasso import solve_lasso
+from widemargin.solvers.linear.multiclass import Multiclass
+from widemargin.solvers.linear.multiclass_blocks import solve_by_blocks
+from widemargin.solvers.linear.newton import WIDEST_FACTOR, solve_by_newton
+from widemargin.solvers.linear.problem import POLISH, Goal, LinearProblem, Point, Search
+from widemargin.solvers.report import Report
+from widemargin.training.linear_rotation import can_rotate, solve_rotated
+
+SMALL_ROWS = 500
+# Coordinate descent needs at least about this many passes' work, and is given up after this many.
+_FEWEST_PASSES, _MOST_PASSES = 40, 600
+_NEGLIGIBLE_WORK = 1e7
+
+
+def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> Search:
+    """A search that polishes a small problem. `unit` is the size of the scores."""
+    small = features.size <= SMALL_ROWS
+    aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else goal
+    return Search(goal, aim, max_iter, job)
+
+
+def solve(
+    features: Features, problem: LinearProblem, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
+) -> tuple[Point, Report]:
+    """Solve to the goal, and a small problem far beyond it."""
+    # Targets far from zero would cancel in the dual objective.
+    offset = 0.0
+    if problem.free_intercept and not problem.side[0]:
+        offset = float(np.partition(problem.target, features.size // 2)[features.size // 2])
+        problem, start = replace(problem, target=problem.target - offset), start and _shifted(start, -offset)
+    search = new_search(features, goal, float(np.abs(problem.target).mean()) or 1.0, max_iter, job)
+    with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
+        _run(features, problem, search, start)
+        if problem.free_intercept and search.converged and features.size <= SMALL_ROWS:
+            offset += _to_middle(features, problem, search.point)
+    return _shifted(search.point, offset), search.report()
+
+
+def solve_l1(
+    features: Features, problem: LinearProblem, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
+) -> tuple[Point, Report]:
+    """As `solve`, with ‖w‖₁ for the norm term."""
+    search = new_search(features, goal, 1.0, max_iter, job)
+    with np.errstate(all="ignore"):
+        solve_lasso(features, problem, search, start)
+    return search.point, search.report()
+
+
+def solve_multiclass(
+    problem: Multiclass, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
+) -> tuple[Point, Report]:
+    """As `solve`, for Crammer and Singer's problem."""
+    features, n_classes = problem.features, problem.n_classes
+    search = new_search(features, goal, 1.0, max_iter, job)
+
+    def newton(rows: Features, at: Point | None) -> None:
+        multiclass_newton.solve_by_newton(replace(problem, features=rows), search, at)
+
+    with np.errstate(all="ignore"):
+        problem.certify(problem.origin.w, problem.origin.share, search)
+        if start is not None:
+            problem.certify(start.w, start.share, search)
+        width = n_classes * (features.size if _is_wide(features) else features.width)
+        if allowance := _coordinate_allowance(n_classes * features.size * features.row_work, width, 50):
+            solve_by_blocks(problem, search, search.point, allowance)
+        if not search.finished:
+            _newton(features, problem.free_intercept, newton, search, search.point)
+    return search.point, search.report()
+
+
+def _coordinate_allowance(one_pass: float, width: int, steps: int) -> float:
+    """The work that coordinate descent may try before Newton's method, which would factor that many times."""
+    factors = steps * width**2 * (width / 6 / BLAS_SPEEDUP + 3) if width <= WIDEST_FACTOR else np.inf
+    allowance = min(factors / 2, _MOST_PASSES * one_pass)
+    return allowance if allowance > max(_FEWEST_PASSES * one_pass, _NEGLIGIBLE_WORK) else 0.0
+
+
+def _shifted(point: Point, offset: float) -> Point:
+    return Point(np.append(point.w[:-1], point.w[-1] + offset), point.share)
+
+
+def _to_middle(features: Features, problem: LinearProblem, point: Point) -> float:
+    """With no row on the margin, a whole interval of intercepts is optimal. This is the way to its middle."""
+    duals = Duals(features, problem, point.share)
+    low, high = duals.intercept_interval(duals.residual_at(point.w))
+    return (low + high) / 2 if -np.inf < low < high - POLISH < np.inf else 0.0
+
+
+def _run(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+    width = features.size if _is_wide(features) else features.width
+    one_pass, steps = features.size * features.row_work, 10 if problem.squared else 50
+    if allowance := _coordinate_allowance(one_pass, width, steps):
+        solve_by_coordinates(features, problem, search, start, allowance)
+        if search.finished:
+            return
+        start = search.point
+    _newton(
+        features, problem.free_intercept, lambda rows, at: solve_by_newton(rows, problem, search, at), search, start
+    )
+
+
+def _is_wide(features: Features) -> bool:
+    return 1.5 * features.size < features.width - 1 and can_rotate(features)
+
+
+def _newton(
+    features: Features,
+    free_intercept: bool,
+    solver: Callable[[Features, Point | None], None],
+    search: Search,
+    start: Point | None,
+) -> None:
+    """Newton's method, in a basis of the rows if that is narrower, or if it stalls on the columns as they are."""
+    if not _is_wide(features):
+        search.idle_rounds = 0
+        solver(features, start)
+        if search.converged or search.exhausted() or not np.isfinite(search.bounds.primal) or not can_rotate(features):
+            return
+        start = None
+    search.idle_rounds = 0
+    solve_rotated(features, free_intercept, solver, search, start)
