@@ -149,7 +149,7 @@ class NuSVC(KernelClassifier):
         if self.nu > largest * (1 + 1e-12):
             digits = 2 - math.floor(math.log10(largest))
             raise ValueError(
-                f"The specified nu is infeasible: for classes {names[min(pair)]!r} and {names[max(pair)]!r} the largest "
-                f"feasible nu is {math.floor(largest * 10**digits + 1e-9) / 10**digits}, and nu={self.nu}."
+                f"The specified nu is infeasible: for classes {names[min(pair)]!r} and {names[max(pair)]!r} the "
+                f"largest feasible nu is {math.floor(largest * 10**digits + 1e-9) / 10**digits}, and nu={self.nu}."
             )
         return problems

@@ -55,7 +55,7 @@ class KernelMachine(BaseEstimator):
 
     def _keep(self, arguments: dict[str, Any]) -> None:
         """Store a constructor's `locals()`, as scikit-learn requires: each parameter unchanged under its name."""
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -85,8 +85,8 @@ class KernelMachine(BaseEstimator):
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, Problems]:
         """Forget the last fit, and validate the data of the next."""
-        for name in [name for name in vars(self) if name.endswith("_") and name != "feature_names_in_"]:
-            del vars(self)[name]
+        for name in [name for name in self.__dict__ if name.endswith("_") and name != "feature_names_in_"]:
+            del self.__dict__[name]
         X = rows = self._checked(X, reset=True)
         weights = check_weights(sample_weight, count := count_rows(X))
         if callable(self.kernel) or self.kernel == "precomputed":
@@ -139,7 +139,7 @@ class KernelMachine(BaseEstimator):
         self.dual_coef_ = in_storage(sign * coefficients + 0.0)
         self.intercept_ = sign * np.array([machine.intercept for machine in machines])
         if self.kernel == "linear":
-            vars(self)["coef_"] = in_storage(sign * np.array([machine.normal for machine in machines]))
+            self.__dict__["coef_"] = in_storage(sign * np.array([machine.normal for machine in machines]))
         self.gamma_ = problems.data.choice.gamma
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         self.report_ = combine([machine.report for machine in machines], seconds)
@@ -150,20 +150,20 @@ class KernelMachine(BaseEstimator):
 
     def _new_scorer(self) -> Scorer:
         choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree)
-        normals = vars(self).get("coef_")
+        normals = self.__dict__.get("coef_")
         return Scorer(choice, self.support_vectors_, self.support_, self.dual_coef_, self.n_support_, normals)
 
     def _fitted_scorer(self) -> Scorer:
-        if "support_" not in vars(self):
+        if "support_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         if self.n_support_.sum() != len(self.support_):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
-        if "_scorer" not in vars(self):
+        if "_scorer" not in self.__dict__:
             self._scorer = self._new_scorer()
         return self._scorer
 
     def _previous_coefficients(self) -> list[Coefficients]:
-        if not self.warm_start or "support_" not in vars(self):
+        if not self.warm_start or "support_" not in self.__dict__:
             return []
         weights = self._fitted_scorer().weights * (-1.0 if len(self.n_support_) == 2 else 1.0)
         pieces = (
@@ -182,9 +182,9 @@ class KernelMachine(BaseEstimator):
     @property
     def coef_(self) -> Any:
         """The weights w, of shape (n_pairs, n_features). Only with the linear kernel, and read-only."""
-        if "coef_" not in vars(self):
+        if "coef_" not in self.__dict__:
             raise AttributeError("coef_ is only available after a fit with the linear kernel")
-        coef = vars(self)["coef_"]
+        coef = self.__dict__["coef_"]
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
 

@@ -67,7 +67,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def score_samples(self, X: Any) -> Vector:
         """Each row's score before the offset is taken off. Lower is more unusual."""
-        return self.decision_function(X) + self.offset_
+        return self._apply(X, lambda scores: scores[0] + self.offset_)
 
     def predict(self, X: Any) -> Indices:
         """+1 for an inlier and −1 for an outlier."""

@@ -112,7 +112,7 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     if isinstance(class_weight, str):
         totals = np.bincount(labels, weights, len(classes))
         share = totals.sum() / np.count_nonzero(totals)
-        return np.divide(share, totals, out=np.ones(len(classes)), where=totals > 0)
+        return np.where(totals > 0, share / np.where(totals > 0, totals, 1), 1.0)
     factors: Vector = compute_class_weight(dict(class_weight), classes=classes, y=classes)
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {class_weight!r} instead.")

@@ -66,7 +66,7 @@ class CachedKernel:
             sums = self._read(rows, columns[known], weights[known])
             columns, weights, capacity = columns[~known], weights[~known], len(self._store)
             if capacity < _FEWEST_SLOTS or (self._wrapped and len(rows) < len(self._home)):
-                return sums + direct(columns, weights)  # type: ignore[no-any-return]
+                return sums + direct(columns, weights)
             for start in range(0, len(columns), capacity):
                 part = slice(start, start + capacity)
                 self._fill(columns[part])

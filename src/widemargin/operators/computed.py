@@ -138,13 +138,13 @@ class ComputedKernel:
     def _evaluate(
         self, panels: Panels, batch: Batch, sums: Array, slots: Indices, stored: Array, triangle: int
     ) -> None:
-        run = functools.partial(
-            tiles.evaluate,
-            self.data.formula,
-            *(panels.values, panels.offsets, panels.rows, panels.tails),
-            *(batch.columns, batch.offsets, batch.tails if len(panels.tails[1]) else _NO_TAILS),
-            *(batch.span, batch.weights, batch.runs, sums, slots, stored, triangle),
-        )
+        tails = batch.tails if len(panels.tails[1]) else _NO_TAILS
+        rows = panels.values, panels.offsets, panels.rows, panels.tails
+        given = (*rows, batch.columns, batch.offsets, tails, batch.span, batch.weights, batch.runs)
+
+        def run(first: int, last: int) -> None:
+            tiles.evaluate(self.data.formula, *given, sums, slots, stored, triangle, first, last)
+
         self.threads.split(run, len(panels.values), len(panels.offsets) * len(batch.offsets) * self.cost)
 
 

@@ -50,4 +50,4 @@ class Expansion:
         if dtype not in self._batches:
             self._batches[dtype] = list(kernel.batches(np.arange(self._weights.shape[0]), self._weights))
         sums = kernel.sums(kernel.panels(rows, side), self._batches[dtype], len(intercepts))
-        return sums + intercepts[:, None]  # type: ignore[no-any-return]
+        return sums + intercepts[:, None]

@@ -32,7 +32,8 @@ class Polynomial(NamedTuple):
     coef0: float
     degree: int
 
-    term = Linear.term
+    def term(self, x: Any, z: Any) -> Any:
+        return x * z
 
     def finish(self, total: Any) -> Any:
         base = total + self.coef0
@@ -45,7 +46,8 @@ class Polynomial(NamedTuple):
 class Sigmoid(NamedTuple):
     coef0: float
 
-    term = Linear.term
+    def term(self, x: Any, z: Any) -> Any:
+        return x * z
 
     def finish(self, total: Any) -> Any:
         argument = total + self.coef0
@@ -56,7 +58,8 @@ class Sigmoid(NamedTuple):
 class Gaussian(NamedTuple):
     gamma: float
 
-    term = Linear.term
+    def term(self, x: Any, z: Any) -> Any:
+        return x * z
 
     def finish(self, total: Any) -> Any:
         return exp2(where_greater(total, 0, 0, total))
@@ -80,7 +83,8 @@ class Laplacian(NamedTuple):
     def term(self, x: Any, z: Any) -> Any:
         return abs(x) + abs(z) - abs(x - z)
 
-    finish = Gaussian.finish
+    def finish(self, total: Any) -> Any:
+        return exp2(where_greater(total, 0, 0, total))
 
 
 class ChiSquared(NamedTuple):
@@ -89,7 +93,8 @@ class ChiSquared(NamedTuple):
     def term(self, x: Any, z: Any) -> Any:
         return x * (4 * z) / (x + z)  # z is never zero, and nothing is negative.
 
-    finish = Gaussian.finish
+    def finish(self, total: Any) -> Any:
+        return exp2(where_greater(total, 0, 0, total))
 
 
 @dataclass(frozen=True)

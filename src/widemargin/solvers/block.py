@@ -46,7 +46,7 @@ class Block:
         gain = update_gradient(gram, table, before)
         self._smo_work += steps * step_work
         if not reached and steps < most_steps:
-            free = np.count_nonzero((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER]))
+            free = int(np.count_nonzero((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER])))
             self._free_work = factor_work(free) if free <= MOST_FREE else 0.0
             if self._smo_work >= 0.99 * max(self._newton_work, self._free_work):
                 before = table[BETA].copy()

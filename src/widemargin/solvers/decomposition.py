@@ -10,33 +10,28 @@ from typing import Literal
 
 import numpy as np
 
-from widemargin.operators.kernel import ROUNDING, Kernel
-from widemargin.runtime.arrays import Indices, Vector
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Indices
 from widemargin.runtime.job import Job
 from widemargin.solvers.block import Block, Progress
 from widemargin.solvers.problem import Settings
-from widemargin.solvers.selection import choose
+from widemargin.solvers.scores import Scores
+from widemargin.solvers.selection import Selection, WorkingSet
 from widemargin.solvers.variables import GRADIENT, Survey, Variables
 
 Ending = Literal["reached", "max_iter", "max_time", "stalled"]
 Goal = Callable[[Survey], float]
-import os
 
-P = {k: float(v) for k, v in (kv.split("=") for kv in os.environ.get("WM", "").split(",") if kv)}
-
-_WHOLE = P.get("whole", 2000)  # Up to this many variables are one block.
-_FRESH = int(P.get("fresh", 512))  # Violators that enter each working set.
-_KEPT = int(P.get("kept", 512))  # Free variables that stay in it.
-_BLOCK_REDUCTION = P.get("red", 0.1)
-_SHRINK_BELOW = P.get("shrink", 0.5)
+_WHOLE = 2000  # Up to this many variables are one block.
+_SHRINK_FROM, _SHRINK_BELOW = 400, 0.5
 # A subset is solved only this much further than the whole, because the others drift while it is.
-_LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = P.get("loose", 0.02), 1e-4
-_FUTILE_ROUNDS = 20  # In a row, with no measurable gain, before giving up.
-_NONE = np.empty(0, np.int64)
+_LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
+_BURSTS = 3  # For one working set.
+_FUTILE_ROUNDS = 20  # In a row, with no gain that float64 can measure, before giving up.
 
 
 class Decomposition:
-    """The loop, and the count of steps that all its levels share."""
+    """The loop, and the counts that all its levels share."""
 
     def __init__(self, settings: Settings, job: Job) -> None:
         self.steps = 0
@@ -45,55 +40,48 @@ class Decomposition:
         self._gained = 0.0
         self._first_violation = math.nan
 
-    def descend(self, kernel: Kernel, variables: Variables, goal: Goal) -> Ending:
-        """Move `variables` until their violation is within `goal`, and leave every gradient up to date."""
-        scores = Scores(kernel, variables.rows, variables.repeats)
+    def descend(self, kernel: Kernel, variables: Variables, goal: Goal, floor: float) -> Ending:
+        """Move `variables` until their violation is within `goal`, and leave every gradient up to date.
+
+        A violation under `floor` times the variables' spread is rounding error, and counts as reached.
+        """
+        scores: Scores | None = None
         whole: Block | None = None
-        working_set, futile, rounds_here = _NONE, 0, 0
+        selection, least, futile = Selection(), math.inf, 0
         while True:
             survey = variables.survey()
-            violation, target = survey.violation, max(goal(survey), _floor(kernel, survey))
-            if P.get("log"):
-                print(
-                    f"n {len(variables)} {kernel.dtype} viol {violation:.2e} target {target:.1e} free {survey.free} sv {np.count_nonzero(variables.beta)} steps {self.steps} t {__import__('time').perf_counter() % 100:.4f}"
-                )
+            violation, target = survey.violation, max(goal(survey), floor * survey.spread)
             if not math.isfinite(survey.spread) or futile >= _FUTILE_ROUNDS:
                 return "stalled"
             if violation <= target:
                 return "reached"
             if limit := self._limit(violation):
                 return limit
-            gained = self._gained
-            active = self._active(variables, survey) if rounds_here else None
-            if active is not None:
-                ending = self._descend_subset(kernel, variables, active, violation, target)
+            gained, left = self._gained, self._steps_left()
+            # At a cold start every variable violates, so looking for a subset would be wasted.
+            if (active := self._active(variables, survey) if self._rounds or survey.spread else None) is not None:
+                ending = self._descend_subset(kernel, variables, active, violation, target, floor)
                 if ending != "reached":
                     return ending
-                working_set = _NONE
-            elif len(variables) <= P.get("whole", 2000):
+                selection = Selection()
+            elif len(variables) <= _WHOLE:
                 whole = whole or Block(kernel.block(variables.rows), variables)
-                self._record(whole.advance(0.9 * target, _SMALL_SUBSET_REDUCTION, self._steps_left()))
+                self._record(whole.advance(0.95 * target, _SMALL_SUBSET_REDUCTION, left))
             else:
-                working_set = choose(
-                    variables.table,
-                    variables.groups,
-                    working_set,
-                    int(P.get("kept", 512)),
-                    int(P.get("fresh", 512)),
-                    violation,
-                    self._rounds,
-                )
+                scores = scores or Scores(kernel, variables.rows, variables.repeats)
+                working_set = selection.next(variables, survey, scores, self._first_violation, self._rounds)
                 self._solve_working_set(kernel, scores, variables, working_set, target)
-            rounds_here += 1
-            futile = 0 if self._gained > gained else futile + 1
+            futile = 0 if self._gained > gained * (1 + 1e-15) or violation < 0.99 * least else futile + 1
+            least = min(least, violation)
 
     def _solve_working_set(
-        self, kernel: Kernel, scores: "Scores", variables: Variables, chosen: Indices, target: float
+        self, kernel: Kernel, scores: Scores, variables: Variables, working_set: WorkingSet, target: float
     ) -> None:
+        chosen = working_set.members
         subset = variables.take(chosen)
         block = Block(kernel.block(subset.rows), subset)
-        for _ in range(int(P.get("bursts", 3))):
-            progress = block.advance(0.8 * target, P.get("red", 0.1), self._steps_left())
+        for _ in range(_BURSTS):
+            progress = block.advance(0.8 * target, working_set.reduction, self._steps_left())
             self._record(progress)
             if progress.reached or self._job.out_of_time():
                 break
@@ -103,24 +91,21 @@ class Decomposition:
 
     def _active(self, variables: Variables, survey: Survey) -> Indices | None:
         """The variables that can take part in a violation, if they are few enough to be worth solving alone."""
-        if not self._settings.shrinking or len(variables) <= P.get("least", 400):
+        if not self._settings.shrinking or len(variables) <= _SHRINK_FROM:
             return None
-        active = np.flatnonzero(variables.slack(survey) <= -P.get("agg", 0) * survey.violation)
-        return active if len(active) < P.get("shrink", 0.5) * len(variables) else None
+        active = variables.slack(survey.high, survey.low) <= 0
+        return active.nonzero()[0] if np.count_nonzero(active) < _SHRINK_BELOW * len(variables) else None
 
     def _descend_subset(
-        self, kernel: Kernel, variables: Variables, active: Indices, violation: float, target: float
+        self, kernel: Kernel, variables: Variables, active: Indices, violation: float, target: float, floor: float
     ) -> Ending:
         subset = variables.take(active)
-        reduction = _SMALL_SUBSET_REDUCTION if len(active) <= P.get("whole", 2000) else P.get("loose", 0.02)
+        reduction = _SMALL_SUBSET_REDUCTION if len(active) <= _WHOLE else _LARGE_SUBSET_REDUCTION
         goal = max(0.95 * target, reduction * violation)
-        ending = self.descend(kernel, subset, lambda _: goal)
-        others = np.ones(len(variables), bool)
-        others[active] = False
-        others = np.flatnonzero(others)
-        variables.gradient[others] -= Scores(kernel, variables.rows[others], variables.repeats)(
-            subset.rows, subset.beta - variables.beta[active]
-        )
+        ending = self.descend(kernel, subset, lambda _: goal, floor)
+        others = np.delete(np.arange(len(variables)), active)
+        change = subset.beta - variables.beta[active]
+        variables.gradient[others] -= Scores(kernel, variables.rows[others], variables.repeats)(subset.rows, change)
         variables.beta[active], variables.gradient[active] = subset.beta, subset.gradient
         return ending
 
@@ -139,30 +124,6 @@ class Decomposition:
             return "max_time"
         if not self._rounds:
             self._first_violation = violation
-        elif self._first_violation > max(violation, self._settings.tol):
-            self._job.progress(
-                0.95 * math.log(self._first_violation / violation, self._first_violation / self._settings.tol)
-            )
+        elif (first := self._first_violation) > max(violation, self._settings.tol):
+            self._job.progress(0.95 * math.log(first / violation, first / self._settings.tol))
         return None
-
-
-def _floor(kernel: Kernel, survey: Survey) -> float:
-    """The violation below which this precision shows only noise. The estimate is high for most data, hence the 0.05."""
-    return P.get("floor", 0.05) * ROUNDING[kernel.dtype.itemsize] * survey.spread
-
-
-class Scores:
-    """K @ weights for some variables. A row that stands behind two variables is computed once."""
-
-    def __init__(self, kernel: Kernel, rows: Indices, repeats: bool) -> None:
-        self._repeats = repeats
-        rows, self._places = np.unique(rows, return_inverse=True) if repeats else (rows, None)
-        self._product = kernel.restrict(rows)
-
-    def __call__(self, columns: Indices, weights: Vector) -> Vector:
-        if self._repeats:
-            columns, places = np.unique(columns, return_inverse=True)
-            weights = np.bincount(places, weights)
-        moved = weights.nonzero()[0]
-        scores = self._product(columns[moved], weights[moved])
-        return scores if self._places is None else scores[self._places]

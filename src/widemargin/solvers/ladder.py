@@ -13,15 +13,17 @@ from widemargin.operators.kernel import ROUNDING, Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.certificate import Bounds, bound
-from widemargin.solvers.decomposition import Decomposition, Ending, Scores
+from widemargin.solvers.decomposition import Decomposition, Ending
 from widemargin.solvers.problem import Problem, Settings, Solution
 from widemargin.solvers.report import Report, Status
+from widemargin.solvers.scores import Scores
 from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, Survey, Variables
 
 SMALL = 500  # Problems with up to this many rows run in float64 and are polished.
 _POLISH = 1e-10
 LOOSEST_GAP = 1e-3
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
+_FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _MOST_ATTEMPTS = 12
 _EPSILON = float(np.finfo(float).eps)
 
@@ -41,6 +43,7 @@ class _Ladder:
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
+        self._typical_scale = float(self._row_scales.sum()) / len(problem.rows)
         table = np.empty((6, len(problem.rows)))
         table[BETA], table[LOWER], table[UPPER] = problem.start, problem.lower, problem.upper
         table[GRADIENT] = table[LINEAR] = problem.linear
@@ -54,13 +57,13 @@ class _Ladder:
     def climb(self) -> Solution:
         variables = self._variables
         for attempt in range(_MOST_ATTEMPTS):
-            ending = self._descent.descend(self._kernel, variables, self._goal)
+            ending = self._descent.descend(self._kernel, variables, self._goal, _FLOOR * self._noise)
             if self._kernel.dtype == np.float32 and not np.isfinite(variables.table[:LOWER]).all():
                 variables.beta[:], self._kernel = self._problem.start, self._kernel.in_float64()
                 self._recompute(np.arange(len(variables)), self._kernel)
                 continue
             survey = variables.survey()
-            errors = self._errors(survey, ending)
+            errors = self._errors(survey)
             unit, worst = self._unit(survey), variables.survey(errors).violation
             multipliers, bounds = self._bounds(survey)
             settled = worst <= self._tol * unit
@@ -73,6 +76,11 @@ class _Ladder:
         self._job.progress(1.0)
         return Solution(variables.beta, multipliers, variables.gradient, self._report(status, survey, bounds), worst)
 
+    @property
+    def _noise(self) -> float:
+        """A typical gradient's rounding error, for each unit of the variables' spread."""
+        return ROUNDING[self._kernel.dtype.itemsize] * self._typical_scale
+
     def _unit(self, survey: Survey) -> float:
         return max(survey.margin, 0.0) if self._problem.unit == "margin" else 1.0
 
@@ -82,20 +90,20 @@ class _Ladder:
 
     def _goal(self, survey: Survey) -> float:
         wanted = self._wanted(survey)
-        noise = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales[0]
+        noise = self._noise * survey.spread
         return max(0.85 * wanted - 2 * noise, 0.5 * wanted, self._linear_noise)
 
     def _resolved(self, survey: Survey, worst: float) -> bool:
         """float32 must also resolve a tolerance that shrank with the scores."""
         return self._kernel.dtype == np.float64 or worst <= self._wanted(survey)
 
-    def _errors(self, survey: Survey, ending: Ending) -> Vector:
+    def _errors(self, survey: Survey) -> Vector:
         errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales
         if self._kernel.dtype == np.float64:
             return errors + self._inherited + self._linear_noise
         sample = self._audit_sample()
         measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])
-        return np.maximum(errors, _AUDIT_MARGIN * (measured / self._row_scales[sample]).max() * self._row_scales)
+        return np.maximum(errors, _AUDIT_MARGIN * float((measured / self._row_scales[sample]).max()) * self._row_scales)
 
     def _audit_sample(self) -> Indices:
         """The rows likeliest to be wrong, and a spread of the rest."""
@@ -115,7 +123,9 @@ class _Ladder:
                 self._aim *= 0.6 if worst > wanted else 0.25
                 return True
             self._kernel, self._inherited = self._kernel.in_float64(), errors
-        doubtful = (self._inherited > 0) & ((variables.beta != 0) | (variables.slack(survey) < 2 * self._inherited))
+        doubtful = (self._inherited > 0) & (
+            (variables.beta != 0) | (variables.slack(survey.high, survey.low) < 2 * self._inherited)
+        )
         if doubtful.any():
             self._recompute(np.flatnonzero(doubtful), self._kernel)
             return True

@@ -1,15 +1,63 @@
-"""Choose the working set: the worst violators from both ends of each group, and the last round's free variables."""
+"""Choose each round's working set."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, group_of
+from widemargin.solvers.scores import Scores
+from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, Survey, Variables, group_of
+
+_FRESH, _KEPT = 768, 384  # Violators that enter a working set, and free variables that stay from the last one.
+# While few variables are free, most moves go to a bound. The worst violators lie close together and undo each
+# other's moves, so all that are off by this share of the first violation count as equally bad, and a fair sample
+# of them is taken: that halves the kernel values on noisy data.
+_FEW_FREE, _BAD_ENOUGH = 512, 0.05
+# With many free variables, the slowest errors to remove are between near neighbours, which a set of the worst
+# violators seldom holds. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
+_MANY_FREE, _NEIGHBOURS, _STRANGERS = 2500, 768, 64
+_NONE = np.empty(0, np.int64)
+
+
+@dataclass(frozen=True)
+class WorkingSet:
+    members: Indices
+    reduction: float
+    """The factor by which its own violation should fall."""
+
+
+class Selection:
+    def __init__(self) -> None:
+        self._last = _NONE
+
+    def next(
+        self, variables: Variables, survey: Survey, scores: Scores, first_violation: float, seed: int
+    ) -> WorkingSet:
+        table, groups, violation = variables.table, variables.groups, survey.violation
+        if survey.free < _MANY_FREE:
+            enough = _BAD_ENOUGH * first_violation if survey.free < _FEW_FREE else np.inf
+            self._last = _violators(table, groups, survey.levels, self._last, _KEPT, _FRESH, enough, violation, seed)
+            return WorkingSet(self._last, 0.2)
+        worst = _violators(table, groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, violation, seed)
+        excess = -variables.slack(survey.levels, survey.levels)
+        nearness = np.where(excess >= 0, scores(variables.rows[[excess.argmax()]], np.ones(1)), -np.inf)
+        return WorkingSet(np.union1d(np.argpartition(-nearness, _NEIGHBOURS)[:_NEIGHBOURS], worst), 0.05)
 
 
 @jit
-def choose(table: Array, groups: int, last: Indices, keep: int, fresh: int, violation: float, seed: int) -> Indices:
-    """Up to `keep` free variables from `last`, newest first, then about `fresh` violators. The newest come first."""
+def _violators(
+    table: Array,
+    groups: int,
+    levels: tuple[float, float],
+    last: Indices,
+    keep: int,
+    fresh: int,
+    enough: float,
+    violation: float,
+    seed: int,
+) -> Indices:
+    """About `fresh` variables from both ends of each group, then up to `keep` free ones from the front of `last`."""
     betas, gradients, uppers = table[BETA], table[GRADIENT], table[UPPER]
     count, ends = len(betas), 4 if groups == 2 else 2
     side = max(fresh // ends, 1)
@@ -23,12 +71,11 @@ def choose(table: Array, groups: int, last: Indices, keep: int, fresh: int, viol
             held += 1
     for end in range(ends):
         sign, bounds, heap = 1.0 - 2 * (end % 2), table[LOWER if end % 2 else UPPER], chosen[size : size + side]
+        level = levels[1] if end >= 2 else levels[0]
         for i in range(count):
-            eligible, key = (
-                (betas[i] != bounds[i]) & (group_of(uppers[i], groups) == end // 2),
-                sign * gradients[i] + bonus[i],
-            )
-            keys[i] = key if eligible else -np.inf
+            key = sign * (gradients[i] - level)
+            eligible = (betas[i] != bounds[i]) & (group_of(uppers[i], groups) == end // 2)
+            keys[i] = min(key, enough) + bonus[i] if eligible else -np.inf
         _largest(keys, least, heap)
         for place in range(side):
             if heap[place] >= 0:
@@ -43,8 +90,8 @@ def choose(table: Array, groups: int, last: Indices, keep: int, fresh: int, viol
 def _largest(keys: Vector, least: Vector, heap: Indices) -> None:
     """Fill `heap` with the places of the largest finite keys, or −1. `least` holds their keys as a min-heap."""
     size = np.uint64(len(heap))
-    for place in range(size):
-        least[place], heap[place] = -np.inf, -1
+    for slot in range(len(heap)):
+        least[slot], heap[slot] = -np.inf, -1
     threshold, one = -np.inf, np.uint64(1)
     for i in range(len(keys)):
         if keys[i] > threshold:

@@ -24,6 +24,8 @@ class Survey:
     """‖β∘scale‖, to which the rounding error of the scores is proportional."""
     score_range: float
     free: int
+    free_level: float
+    """The mean gradient of the free variables."""
 
     @property
     def violation(self) -> float:
@@ -33,6 +35,12 @@ class Survey:
         """The middle of the interval that the conditions leave, or its one finite end."""
         ends = [end for end in (self.high[group], self.low[group]) if math.isfinite(end)]
         return sum(ends) / len(ends) if ends else 0.0
+
+    @property
+    def levels(self) -> tuple[float, float]:
+        """A guess at the multipliers that holds up far from the optimum, where the two ends are outliers."""
+        one_group = self.free and math.isinf(self.high[1]) and math.isinf(self.low[1])
+        return self.free_level if one_group else self.multiplier(0), self.multiplier(1)
 
     @property
     def margin(self) -> float:
@@ -65,9 +73,9 @@ class Variables:
         """With `errors`, each gradient counts as wrong by that much in the worse direction."""
         return Survey(*_survey(self.table, self.groups, _NO_ERRORS if errors is None else errors))
 
-    def slack(self, survey: Survey) -> Vector:
-        """How far each gradient would have to move for its variable to take part in a violation."""
-        return _slack(self.table, self.groups, survey.high, survey.low)
+    def slack(self, high: tuple[float, float], low: tuple[float, float]) -> Vector:
+        """How far each gradient is from violating with a variable at either of its group's ends."""
+        return _slack(self.table, self.groups, high, low)
 
 
 _NO_ERRORS = np.empty(0)
@@ -81,12 +89,12 @@ def group_of(upper: float, groups: int) -> int:
 @jit
 def _survey(
     table: Array, groups: int, errors: Vector
-) -> tuple[tuple[float, float], tuple[float, float], float, float, int]:
+) -> tuple[tuple[float, float], tuple[float, float], float, float, int, float]:
     betas, gradients, lowers, uppers = table[BETA], table[GRADIENT], table[LOWER], table[UPPER]
     # Having no constraint is the same as having one more variable, unbounded, whose gradient is always 0.
     high = depth = 0.0 if groups == 0 else -np.inf
     other_high = other_depth = top = bottom = -np.inf
-    square, free, linear, scales = 0.0, 0, table[LINEAR], table[SCALE]
+    square, free, level, linear, scales = 0.0, 0, 0.0, table[LINEAR], table[SCALE]
     for i in range(len(betas)):
         beta, gradient, error = betas[i], gradients[i], errors[i] if len(errors) else 0.0
         rises, falls, other = beta < uppers[i], beta > lowers[i], group_of(uppers[i], groups) == 1
@@ -98,8 +106,8 @@ def _survey(
         )
         top, bottom = larger(top, linear[i] - gradient), larger(bottom, gradient - linear[i])
         square += (beta * scales[i]) * (beta * scales[i]) + 0.0 * gradient  # NaN if a gradient is not finite.
-        free += rises & falls
-    return (high, other_high), (-depth, -other_depth), math.sqrt(square), top + bottom, free
+        free, level = free + (rises & falls), level + (gradient if rises & falls else 0.0)
+    return (high, other_high), (-depth, -other_depth), math.sqrt(square), top + bottom, free, level / max(free, 1)
 
 
 @jit

@@ -78,7 +78,7 @@ def _variance(X: Matrix, shares: Vector) -> float:
             counts = np.diff(X.indptr)
             values, entry_shares = X.data.astype(np.float64), np.repeat(shares, counts)
             mean = entry_shares @ values / width
-            return float(entry_shares @ (values - mean) ** 2 + shares @ (width - counts) * mean**2) / width
+            return float((entry_shares @ (values - mean) ** 2 + shares @ (width - counts) * mean**2) / width)
         # Moments about one of the entries: a constant X then has no variance at all, and a far one loses no digits.
         origin, first, second = np.float64(X[shares.argmax(), 0]), 0.0, 0.0
         for start in range(0, len(X), step := max(1, _VALUES_A_PASS // width)):

@@ -57,7 +57,12 @@ class Merged:
         _, first, group = np.unique(copies * (codes.max() + 1) + codes, return_index=True, return_inverse=True)
         owner = np.full(len(weights), -1)
         owner[rows] = rows[first][group]
-        return Merged(np.sort(rows[first]), np.bincount(owner[rows], weights[rows], len(weights)), owner, weights)
+        return Merged(
+            np.sort(rows[first]),
+            np.bincount(owner[rows], weights[rows], len(weights)).astype(np.float64),
+            owner,
+            weights,
+        )
 
     def gather(self, rows: Indices, values: Vector) -> Vector:
         """Sum values of original rows onto the rows that stand for them, as an array over all rows."""

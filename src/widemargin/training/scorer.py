@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.expansion import Expansion
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads
 from widemargin.training.coefficients import by_pair
 from widemargin.training.kernels import KernelChoice, count_rows, take_rows
@@ -20,7 +20,7 @@ class Scorer:
     """Takes the fitted attributes, and prepares them on first use."""
 
     def __init__(
-        self, choice: KernelChoice, vectors: Any, support: Indices, coefficients: Any, counts: Indices, normals: Any
+        self, choice: KernelChoice, vectors: Any, support: Array, coefficients: Any, counts: Array, normals: Any
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
         self._coefficients, self._counts, self._normals = coefficients, counts, normals
@@ -62,7 +62,7 @@ class Scorer:
 
     def _scores(self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         if not len(self._support):
-            sums = np.zeros((len(intercepts), count_rows(X)))
+            sums: Any = np.zeros((len(intercepts), count_rows(X)))
         elif self._normals is not None:
             sums = self._normals @ X.T
         elif self._choice.has_features:
