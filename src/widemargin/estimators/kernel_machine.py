@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
+from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_unless_converged
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
@@ -30,7 +31,7 @@ KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", cal
 _DENSE_UP_TO_ROWS, _DENSE_UP_TO_VALUES = 500, 2**21
 
 
-class KernelMachine(BaseEstimator):
+class KernelMachine(Versioned, BaseEstimator):
     """Subclasses name their formulation and turn `y` into problems."""
 
     kernel: Any
@@ -187,9 +188,6 @@ class KernelMachine(BaseEstimator):
         coef = self.__dict__["coef_"]
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in super().__getstate__().items() if name != "_scorer"}
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

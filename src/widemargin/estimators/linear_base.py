@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
+from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import check_rows, warn_unless_converged
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.solvers.report import Report
@@ -16,7 +17,7 @@ from widemargin.training.linear_models import Hyperplanes, Options, scores
 LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
 
 
-class LinearModel(BaseEstimator):
+class LinearModel(Versioned, BaseEstimator):
     C: float
     tol: float
     loss: str
