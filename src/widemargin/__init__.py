@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from widemargin.estimators.budget import BudgetSVC as BudgetSVC
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import MaxMarginClassifier as MaxMarginClassifier
     from widemargin.estimators.classifiers import NuSVC as NuSVC
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
+    "BudgetSVC": "estimators.budget",
     "MaxMarginClassifier": "estimators.classifiers",
     "NotSeparableError": "training.hard_margin",
     "NuSVC": "estimators.classifiers",

@@ -51,7 +51,7 @@ dual_coef_, intercept_ : ndarray
 gamma_ : float
     The number that `gamma` resolved to.
 n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
-    As in scikit-learn. Classifiers also have `classes_` and `class_weight_`."""
+    As in scikit-learn. Classifiers also have `classes_`, `class_weight_` and `margin_` (1/‖w‖)."""
 
 
 def documented(estimator: Estimator) -> Estimator:

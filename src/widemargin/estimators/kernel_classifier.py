@@ -3,17 +3,19 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin
 
 from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.validation import check_labels, class_weights
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.training.coefficients import votes, votes_with_confidence
 from widemargin.training.pairs import Problems
 from widemargin.training.task import Data
 
 
-class KernelClassifier(ClassifierMixin, KernelMachine):
+class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
@@ -25,6 +27,22 @@ class KernelClassifier(ClassifierMixin, KernelMachine):
         if np.count_nonzero(np.bincount(labels, weights)) < 2:
             raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
         return Problems(data, labels, weights, self.classes_.tolist(), getattr(self, "fit_intercept", True))
+
+    @property
+    def margin_(self) -> Vector:
+        """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
+        self._fitted_scorer()
+        if self.kernel == "linear":
+            squares = self.coef_.power(2) if sparse.issparse(self.coef_) else self.coef_**2
+            return reciprocal(np.sqrt(np.asarray(squares.sum(axis=1)).ravel()))
+        return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
+
+    def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
+        scores = self._apply(X, np.transpose)
+        labels = self._labels(y, len(scores))[:, None]
+        first, second = np.triu_indices(len(self.classes_), 1)
+        signs = (labels == first).astype(np.int8) - (labels == second)
+        return tightest(scores, -signs if len(self.classes_) == 2 else signs, self.margin_)
 
     def decision_function(self, X: Any) -> Array:
         """The scores of the rows in `X`.

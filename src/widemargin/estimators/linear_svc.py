@@ -4,13 +4,12 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.parameters import InvalidParameterError, check_parameters, one_of
-from widemargin.estimators.validation import all_or_nothing, check_labels, check_rows, check_weights
+from widemargin.estimators.validation import all_or_nothing, check_labels, check_rows, check_weights, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import running
 from widemargin.training.linear_models import fit_crammer_singer, fit_one_against_rest
@@ -135,24 +134,13 @@ class LinearSVC(ClassifierMixin, MarginsMixin, LinearModel):
             X = check_rows(self, X, reset=True)
             self.classes_, labels = check_labels(self, y, X.shape[0])
             weights = check_weights(sample_weight, X.shape[0])
-            class_weights = self._class_weights(labels, weights)
+            factors = class_weights(self.class_weight, self.classes_, labels, weights)
             warm = self._last_fit(1 if len(self.classes_) == 2 else len(self.classes_), X)
             fit = fit_one_against_rest if self.multi_class == "ovr" else fit_crammer_singer
             options = self._options(self.penalty)
-            self._keep(*fit(X, labels, self.C * weights, class_weights, options, job, warm, self.warm_start))
+            self._keep(*fit(X, labels, self.C * weights, factors, options, job, warm, self.warm_start))
         self._warn_unless_converged()
         return self
-
-    def _class_weights(self, labels: Indices, weights: Vector) -> Vector:
-        if self.class_weight is None:
-            return np.ones(len(self.classes_))
-        totals = np.bincount(labels, weights)
-        if self.class_weight == "balanced":
-            return float(totals.sum() / np.count_nonzero(totals)) / np.where(totals > 0, totals, np.inf)
-        given: Vector = compute_class_weight(dict(self.class_weight), classes=self.classes_, y=self.classes_)
-        if not np.all(np.isfinite(given) & (given >= 0)):
-            raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {self.class_weight!r}.")
-        return given
 
     def decision_function(self, X: Any) -> Array:
         """The scores w·x + b: of shape (n_samples,) and positive for `classes_[1]`, or (n_samples, n_classes)."""

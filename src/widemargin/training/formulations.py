@@ -22,11 +22,13 @@ class SoftMargin:
     C: float
     fit_intercept: bool = True
 
+    def problem(self, task: Task) -> Problem:
+        bounds, start = _signed_bounds(task.targets, self.C * task.weights), np.zeros(len(task.rows))
+        return Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0)
+
     def fit(self, task: Task) -> Machine:
-        limits, start = self.C * task.weights, np.zeros(len(task.rows))
-        bounds = _signed_bounds(task.targets, limits)
-        solution = solve(task, Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0))
-        return machine(task, solution, limits, solution.multipliers[0])
+        solution = solve(task, self.problem(task))
+        return machine(task, solution, self.C * task.weights, solution.multipliers[0])
 
 
 def nearest_hull_points(task: Task, limits: Vector, total: float) -> Problem:

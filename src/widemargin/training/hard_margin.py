@@ -6,13 +6,19 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.operators.features import prepare
 from widemargin.operators.kernel import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
+from widemargin.solvers.ladder import SMALL
+from widemargin.training import low_rank
 from widemargin.training.formulations import SoftMargin, between_hulls, hulls_overlap, nearest_hull_points
-from widemargin.training.routes import solve
+from widemargin.training.routes import kernel_size, solve
+from widemargin.training.separation import NARROWEST_MARGIN, has_few_columns, scaled_alike, separate
 from widemargin.training.task import Machine, Task
 
 _ROWS_SHOWN = 10
+# Coefficients grow as 1/margin², so below this the scores of a kernel model are rounding error.
+_NARROWEST_IN_KERNEL = 1e-7
 
 
 class NotSeparableError(ValueError):
@@ -41,7 +47,34 @@ class HardMargin:
 
     def fit(self, task: Task) -> Machine:
         _refuse_contradictions(task)
+        if has_few_columns(task):
+            return _hyperplane(task, self.fit_intercept)
+        if len(task.rows) > SMALL:
+            task = _screened(task, self.fit_intercept)
         return _with_intercept(task) if self.fit_intercept else _through_origin(task)
+
+
+def _hyperplane(task: Task, fit_intercept: bool) -> Machine:
+    """Any separator's ‖w‖² bounds Σα, so a larger penalty is exact. Kernel values would square the condition."""
+    features, factors = scaled_alike(task.data.X, task.rows, fit_intercept, task.job)
+    found = separate(features, task.targets, NARROWEST_MARGIN, task.job)
+    del features
+    if found and not found.separable:
+        raise _inseparable(task, task.rows[found.places], found.beta, found.widest / factors.min())
+    penalty = 2 * float(np.sum((factors * found.w) ** 2)) if found else 1.0
+    fitted = SoftMargin(penalty, fit_intercept).fit(replace(task, weights=np.ones(len(task.rows))))
+    return replace(fitted, limits=np.full(len(fitted.rows), np.inf))
+
+
+def _screened(task: Task, fit_intercept: bool) -> Task:
+    """Decide on explicit features if the kernel has few: the distance between overlapping hulls falls only slowly."""
+    if (explicit := low_rank.factor(task.kernel, task.rows, 0.0, task.job)) is None:
+        return task
+    features = prepare(explicit, task.job.threads, float(fit_intercept), fit_intercept)
+    found = separate(features, task.targets, _NARROWEST_IN_KERNEL * math.sqrt(kernel_size(task)), task.job)
+    if found and not found.separable:
+        raise _inseparable(task, task.rows[found.places], found.beta, found.widest)
+    return replace(task, guess=np.bincount(found.places, found.beta, len(task.rows)).astype(float)) if found else task
 
 
 def _with_intercept(task: Task) -> Machine:

@@ -1,10 +1,10 @@
 """Solve the `Problem` of a linear kernel model with the linear solvers, which never form kernel rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.operators.features import prepare
+from widemargin.operators.features import Features, prepare
 from widemargin.runtime.arrays import Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
@@ -12,9 +12,10 @@ from widemargin.solvers.problem import Problem, Settings, Solution
 from widemargin.training.linear import solve
 
 _LARGEST_GAP = 1e-3
+_NARROWEST_SPAN = 1e-4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class LinearSolution(Solution):
     weights: Vector
     """w itself. Rebuilt from β it can lose every digit, on data far from the origin or with huge columns."""
@@ -34,18 +35,40 @@ def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> L
         linear = LinearProblem((first + second) / 2, cost, np.zeros(half, np.int8), epsilon, False, free)
     else:
         linear = LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free)
-    start = None
-    if beta.any():
-        w = features.combine(beta)
-        inside = (beta != 0) & (np.abs(beta) < cost)
-        offsets = (linear.target - features.scores(w) + w[-1] - linear.epsilon * np.sign(beta))[inside]
-        w[-1] = np.median(offsets) if free and inside.any() else 0.0
-        start = Point(w, beta / cost)
-    # Half the tolerances leave room for another computation's rounding and choice of intercept.
+    start = _start(features, linear, beta / cost) if beta.any() else None
+    # The tolerances leave room for another computation's rounding and choice of intercept.
     goal = Goal(min(max(settings.tol, _LARGEST_GAP), 0.1) / 2, 0.9 * settings.tol)
     point, report = solve(features, linear, goal, settings.max_iter, job, start)
+    scores = features.scores(point.w)
+    # Where the scores span less than 1, the tolerance shrinks with them.
+    finer = goal.violation * max(float(np.ptp(scores)), _NARROWEST_SPAN)
+    if report.status == "converged" and report.violation > finer and settings.max_iter is None:
+        refined, more = solve(features, linear, replace(goal, violation=finer), None, job, point)
+        if more.violation < report.violation and (more.gap or 0.0) <= goal.gap:
+            iterations, seconds = report.iterations + more.iterations, report.seconds + more.seconds
+            point, report = refined, replace(more, status="converged", iterations=iterations, seconds=seconds)
+            scores = features.scores(point.w)
     weights, intercept = features.to_model(point.w)
-    beta, products = cost * point.share, features.scores(point.w) - intercept
+    beta, products = cost * point.share, scores - intercept
     if regression:
         beta, products = np.clip(np.tile(beta, 2), problem.lower, problem.upper), np.tile(products, 2)
-    return LinearSolution(beta, np.array([intercept]), problem.linear - products, report, weights)
+    return LinearSolution(
+        beta, np.array([intercept]), problem.linear - products, report, report.violation, weights=weights
+    )
+
+
+def _start(features: Features, problem: LinearProblem, share: Vector) -> Point:
+    """The w that these shares came from. They may have been scaled to a new C, which should not scale w."""
+    w = features.combine(problem.cost * share)
+    w[-1] = 0.0
+    if len(free := np.flatnonzero((share != 0) & (np.abs(share) < 1))):
+        scores, wanted = (
+            features.restrict(free).scores(w),
+            problem.target[free] - problem.epsilon * np.sign(share[free]),
+        )
+        terms = np.column_stack([scores, np.full(len(free), features.constant)])
+        fit = np.linalg.lstsq(terms, wanted)[0]
+        if not (fit[0] > 0 and np.abs(terms @ fit - wanted).max() < 0.1 * np.ptp(wanted)):
+            fit = np.array([1.0, features.constant * np.median(wanted - scores)])
+        w = np.append(fit[0] * w[:-1], fit[1])
+    return Point(w, share)

@@ -1,5 +1,6 @@
 """Send a problem to the solver that suits it, and turn the solution into a machine."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -9,14 +10,58 @@ from widemargin.operators.computed import ComputedKernel
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers import ladder
 from widemargin.solvers.problem import Problem, Solution
+from widemargin.training import low_rank
+from widemargin.training.linear_route import LinearSolution, solve_linear
 from widemargin.training.starts import start_near
 from widemargin.training.task import Machine, Task
 
+# Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
+_STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
+
 
 def solve(task: Task, problem: Problem) -> Solution:
+    # The linear solvers take the C problems: both signs, finite bounds and at most a sum of zero.
+    penalised = problem.groups < 2 and problem.lower.any() and not problem.start.any()
+    stiffness = float((problem.upper - problem.lower).max()) * kernel_size(task) if penalised else math.inf
     if task.guess is not None:
         problem = replace(problem, start=start_near(problem, task.guess))
-    return ladder.solve(task.kernel, problem, task.data.settings, task.job)
+    settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
+    if stiffness < math.inf and task.data.choice.kernel == "linear":
+        return _solve_linear_kernel(task, problem, stiffness)
+    if _STIFF_WHEN_LARGE < stiffness < math.inf and not small:
+        if (first := _solved_on_features(task, problem)) is not None:
+            final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
+            if settings.max_iter is None:
+                steps = first.report.iterations + final.report.iterations
+                final = replace(final, report=replace(final.report, iterations=steps))
+            return final
+    return ladder.solve(task.kernel, problem, settings, task.job)
+
+
+def kernel_size(task: Task) -> float:
+    """About the largest K(x, x) among the task's rows."""
+    return float(task.kernel.rounding_scales()[0][task.rows].max()) ** 2
+
+
+def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solution:
+    X, settings = task.data.X, task.data.settings
+    if len(task.rows) <= ladder.SMALL:
+        by_kernel = stiffness < _STIFF_WHEN_SMALL
+    else:
+        by_kernel = len(task.rows) < 2 * X.shape[1] and not sparse.issparse(X)
+    if by_kernel and (solution := ladder.solve(task.kernel, problem, settings, task.job)).report.status != "stalled":
+        return solution
+    return solve_linear(X, problem, settings, task.job)
+
+
+def _solved_on_features(task: Task, problem: Problem) -> Solution | None:
+    """The answer on explicit features, if the kernel has few. The kernel solver then checks it and finishes."""
+    settings, count = task.data.settings, len(task.rows)
+    error = 0.1 * settings.tol / (float((problem.upper - problem.lower).max()) * count**0.75)
+    if (features := low_rank.factor(task.kernel, task.rows, error, task.job)) is None:
+        return None
+    own_rows = replace(problem, rows=np.arange(len(problem.rows)) % count)
+    return solve_linear(features, own_rows, replace(settings, tol=settings.tol / 4), task.job.part(0.0))
 
 
 def machine(task: Task, solution: Solution, limits: Vector, intercept: float, scale: float = 1.0) -> Machine:
@@ -27,6 +72,8 @@ def machine(task: Task, solution: Solution, limits: Vector, intercept: float, sc
     fitted = Machine(
         task.rows[support], scale * beta[support], scale * limits[support], scale * intercept, solution.report
     )
+    if isinstance(solution, LinearSolution):
+        return replace(fitted, normal=scale * solution.weights)
     return _with_normal(task, fitted) if task.data.choice.kernel == "linear" else fitted
 
 

@@ -74,7 +74,7 @@ class Duals:
     def _is_nothing(self, norm: float, loss: float) -> bool:
         """Whether a constant fits the targets to within rounding. An optimum of zero has no relative gap."""
         rounding = 1e-12 * self.problem.epsilon
-        flat = norm * self.features.typical_square <= rounding**2
+        flat = norm * self.features.typical_square <= (1e3 * rounding) ** 2
         return flat and loss <= self.problem.cost.sum() * rounding ** (1 + self.problem.squared)
 
     def intercept_interval(self, residual: Vector) -> tuple[float, float]:

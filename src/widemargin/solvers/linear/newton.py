@@ -95,7 +95,7 @@ def _first_point(
 def small_gradient(features: Features, search: Search, bounds: Bounds) -> float:
     """The size of ‖w − Xᵀβ‖² that spoils neither the gap nor the scores."""
     in_scores = (0.02 * search.aim.violation) ** 2 / (features.typical_square or 1.0)
-    return min(0.1 * search.aim.gap * max(bounds.dual, 1e-3 * bounds.primal), in_scores)
+    return min(0.1 * search.aim.gap * max(bounds.dual, 0.0), in_scores)
 
 
 def _nearly_there(duals: Duals, w: Vector, bounds: Bounds, search: Search) -> bool:

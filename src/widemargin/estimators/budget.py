@@ -1,0 +1,68 @@
+"""`BudgetSVC`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from widemargin.estimators.docstrings import documented
+from widemargin.estimators.kernel_classifier import KernelClassifier
+from widemargin.estimators.kernel_machine import KERNEL_RULES
+from widemargin.estimators.parameters import NONE, NOT_NEGATIVE
+from widemargin.training.budget import BudgetMachine, SlackBudget
+from widemargin.training.pairs import Problems
+from widemargin.training.task import Formulation, Machine
+
+
+@documented
+class BudgetSVC(KernelClassifier):
+    """The widest margin whose total slack is within a budget: minimise ½‖w‖² with Σ max(0, 1 − y·f(x)) ≤ budget.
+
+    After `fit`, `C_` holds the penalty at which `SVC` gives the same boundary and `budget_` the budget that was
+    spent, both shaped like `intercept_`.
+
+    Parameters
+    ----------
+    budget : float or None, default=None
+        The weighted slack that each pair of classes may have. A larger budget widens the margin, and 0 is the hard
+        margin. It must lie between the least slack that any boundary has and twice the smaller class's weight, or
+        `fit` raises a ValueError that states that range. None is midway through it.
+    {parameters}
+    """
+
+    budget: float | None
+    fit_intercept: bool
+    _rules = KERNEL_RULES | {"budget": NOT_NEGATIVE | NONE}
+
+    def __init__(
+        self,
+        budget: float | None = None,
+        *,
+        kernel: str | Callable[[Any, Any], Any] = "linear",
+        degree: int = 3,
+        gamma: str | float = "scale",
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self._keep(locals())
+
+    def _formulation(self) -> Formulation:
+        return SlackBudget(self.budget, self.fit_intercept)
+
+    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
+        super()._store(X, problems, machines, seconds)
+        self.C_ = np.array([machine.penalty or 0.0 for machine in machines])
+        self.budget_ = np.array([machine.budget if isinstance(machine, BudgetMachine) else 0.0 for machine in machines])

@@ -1,0 +1,41 @@
+"""Explicit features for a kernel of low rank, such as a polynomial one or RBF on two or three columns.
+
+At a large C decomposition needs millions of steps on those, and the linear solvers a hundred.
+"""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Array, Indices
+from widemargin.runtime.job import Job
+
+_SAMPLE_ROWS, _SAMPLE_RANK = 480, 360
+_LARGEST_RANK, _LARGEST_FACTOR = 1000, 1e8
+_DIAGONAL_BLOCK = 128
+_NOISE = 2e-15
+
+
+def factor(kernel: Kernel, rows: Indices, error: float, job: Job) -> Array | None:
+    """Pivoted Cholesky: F with FFᵀ within `error` (or rounding) of K[rows, rows], or None if F would be wide."""
+    if not kernel.positive_definite:
+        return None
+    kernel, count = kernel.in_float64(), min(len(rows), _SAMPLE_ROWS)
+    sample = kernel.block(rows[np.arange(count) * len(rows) // count])[:, :count]
+    if lapack.dpstrf(sample, tol=max(error, 10 * _NOISE * sample.diagonal().max()))[2] > _SAMPLE_RANK:
+        return None
+    blocks = np.array_split(rows, len(rows) // _DIAGONAL_BLOCK + 1)
+    left = np.concatenate([kernel.block(block).diagonal() for block in blocks])
+    enough, product = np.maximum(error, _NOISE * left), kernel.restrict(rows)
+    columns = np.empty((int(min(_LARGEST_RANK, _LARGEST_FACTOR / len(rows))), len(rows)))
+    for rank in range(len(columns)):
+        pivot = int(np.where(left > enough, left, 0.0).argmax())
+        if left[pivot] <= enough[pivot]:
+            return np.ascontiguousarray(columns[:rank].T) if rank else None
+        if job.out_of_time():
+            break
+        column = product(rows[pivot : pivot + 1], np.ones(1)) - columns[:rank, pivot] @ columns[:rank]
+        columns[rank] = column / np.sqrt(left[pivot])
+        left -= columns[rank] ** 2
+        left[pivot] = 0.0
+    return None
