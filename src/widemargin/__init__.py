@@ -15,13 +15,19 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
     from widemargin.estimators.margins import margin_of as margin_of
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
+    from widemargin.estimators.path import svc_path as svc_path
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
+    from widemargin.estimators.tuned import SVCCV as SVCCV
+    from widemargin.estimators.tuned import SVRCV as SVRCV
     from widemargin.solvers.report import Report as Report
     from widemargin.training.hard_margin import NotSeparableError as NotSeparableError
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
+    "SVCCV": "estimators.tuned",
+    "SVRCV": "estimators.tuned",
+    "svc_path": "estimators.path",
     "BudgetSVC": "estimators.budget",
     "MaxMarginClassifier": "estimators.classifiers",
     "NotSeparableError": "training.hard_margin",

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.kernel_machine import KERNEL_RULES
-from widemargin.estimators.parameters import NONE, NOT_NEGATIVE
+from widemargin.estimators.parameters import NONE, NOT_NEGATIVE, keep_parameters
 from widemargin.training.budget import BudgetMachine, SlackBudget
 from widemargin.training.pairs import Problems
 from widemargin.training.task import Formulation, Machine
@@ -57,7 +57,7 @@ class BudgetSVC(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return SlackBudget(self.budget, self.fit_intercept)

@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_classifier import KernelClassifier
+from widemargin.estimators.parameters import keep_parameters
 from widemargin.runtime.arrays import Vector
 from widemargin.training.formulations import NuMargin, SoftMargin
 from widemargin.training.hard_margin import HardMargin
@@ -52,7 +53,7 @@ class SVC(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return HardMargin(self.fit_intercept) if math.isinf(self.C) else SoftMargin(self.C, self.fit_intercept)
@@ -93,7 +94,7 @@ class MaxMarginClassifier(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return HardMargin(self.fit_intercept)
@@ -135,7 +136,7 @@ class NuSVC(KernelClassifier):
         break_ties: bool = False,
         random_state: Any = None,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return NuMargin(self.nu)

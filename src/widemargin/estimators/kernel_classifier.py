@@ -1,32 +1,82 @@
 """What every kernel classifier shares: classes and their weights, and one-against-one prediction."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import ClassifierMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.validation import check_labels, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.training.calibration import fit_calibrated
 from widemargin.training.coefficients import votes, votes_with_confidence
-from widemargin.training.pairs import Problems
-from widemargin.training.task import Data
+from widemargin.training.pairs import Coefficients, Problems
+from widemargin.training.platt import led_by, probabilities
+from widemargin.training.task import Data, Machine
+
+
+def wants_probabilities(estimator: Any) -> bool:
+    if not estimator.probability or estimator.probability == "deprecated":
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
 
 
 class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool
+    probability: bool | str
 
     def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
         self.classes_, labels = check_labels(self, y, len(weights))
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
-        weights = weights * self.class_weight_[labels]
-        if np.count_nonzero(np.bincount(labels, weights)) < 2:
+        balanced = weights * self.class_weight_[labels]
+        if np.count_nonzero(np.bincount(labels, balanced)) < 2:
             raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
-        return Problems(data, labels, weights, self.classes_.tolist(), getattr(self, "fit_intercept", True))
+        return Problems(data, labels, balanced, self.classes_.tolist(), getattr(self, "fit_intercept", True), weights)
+
+    @property
+    def _calibrates(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:
+        if not self._calibrates:
+            self.probA_, self.probB_ = np.empty(0), np.empty(0)
+            return super()._solve(problems, job, guesses)
+        with_offset = self.probability != "consistent"
+        machines, self.probA_, self.probB_ = fit_calibrated(problems, self._formulation(), with_offset, job, guesses)
+        return machines
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`. It needs `probability` set for the fit."""
+        self._fitted_scorer()
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+
+        def reduce(scores: Array) -> Array:
+            classes = len(self.classes_)
+            shares = probabilities(-scores if classes == 2 else scores, self.probA_, self.probB_, classes)
+            return led_by(shares, self._winners(scores)) if self.probability == "consistent" else shares
+
+        return self._apply(X, reduce)
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))  # type: ignore[no-any-return]
+
+    def _winners(self, scores: Array) -> Array:
+        if len(scores) == 1:
+            return (scores[0] >= 0).view(np.int8)  # type: ignore[no-any-return]
+        tally = votes_with_confidence if self.break_ties else votes
+        return tally(scores, len(self.classes_)).argmax(axis=1)  # type: ignore[no-any-return]
 
     @property
     def margin_(self) -> Vector:
@@ -68,11 +118,5 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-
-        def reduce(scores: Array) -> Array:
-            if len(scores) == 1:
-                return (scores[0] >= 0).view(np.int8)  # type: ignore[no-any-return]
-            return (votes_with_confidence if self.break_ties else votes)(scores, len(self.classes_)).argmax(axis=1)  # type: ignore[no-any-return]
-
-        winners = self._apply(X, reduce, signs_only=not self.break_ties)
+        winners = self._apply(X, self._winners, signs_only=not self.break_ties)
         return self.classes_[winners]

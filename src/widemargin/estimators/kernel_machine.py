@@ -1,5 +1,6 @@
 """What every kernel estimator shares: validation, the fit, fitted attributes and scoring."""
 
+import functools
 import time
 from collections.abc import Callable, Sequence
 from typing import Any, Self
@@ -19,7 +20,7 @@ from widemargin.runtime.resources import cache_bytes, thread_count
 from widemargin.runtime.threads import Threads
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import combine
-from widemargin.training.coefficients import pack
+from widemargin.training.coefficients import by_pair, pack
 from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, count_rows, resolve_gamma, take_rows
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.rows import Contents
@@ -48,15 +49,15 @@ class KernelMachine(Versioned, BaseEstimator):
     warm_start: bool
     _rules = KERNEL_RULES
 
+    @property
+    def _calibrates(self) -> bool:
+        return False
+
     def _formulation(self) -> Formulation:
         raise NotImplementedError
 
     def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
         raise NotImplementedError
-
-    def _keep(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's `locals()`, as scikit-learn requires: each parameter unchanged under its name."""
-        self.__dict__.update({name: value for name, value in arguments.items() if name != "self"})
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit the model. If this fails or is interrupted, the estimator stays as it was.
@@ -91,7 +92,7 @@ class KernelMachine(Versioned, BaseEstimator):
         X = rows = self._checked(X, reset=True)
         weights = check_weights(sample_weight, count := count_rows(X))
         if callable(self.kernel) or self.kernel == "precomputed":
-            gamma, contents = 0.0, Contents.unknown(count)
+            gamma, contents = 0.0, Contents.of_anything(X, job.threads) if self._calibrates else Contents.unknown(count)
         else:
             if sparse.issparse(X) and count <= _DENSE_UP_TO_ROWS and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
                 rows = X.toarray()
@@ -99,7 +100,9 @@ class KernelMachine(Versioned, BaseEstimator):
             contents = Contents.of(rows, job.threads)
         settings = Settings(float(self.tol), None if self.max_iter < 0 else int(self.max_iter), self.shrinking)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree)
-        return X, self._problems(Data(rows, choice, contents, settings, cache_bytes(self.cache_size)), y, weights)
+        distinct = int(np.count_nonzero(np.bincount(contents.first_copy, weights)))
+        data = Data(rows, choice, contents, settings, cache_bytes(self.cache_size), distinct)
+        return X, self._problems(data, y, weights)
 
     def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:
         return problems.fit(self._formulation(), job, guesses)
@@ -152,7 +155,8 @@ class KernelMachine(Versioned, BaseEstimator):
     def _new_scorer(self) -> Scorer:
         choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree)
         normals = self.__dict__.get("coef_")
-        return Scorer(choice, self.support_vectors_, self.support_, self.dual_coef_, self.n_support_, normals)
+        weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
+        return Scorer(choice, self.support_vectors_, self.support_, weights, normals)
 
     def _fitted_scorer(self) -> Scorer:
         if "support_" not in self.__dict__:

@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.parameters import keep_parameters
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.training.formulations import Support
 from widemargin.training.pairs import Problems
@@ -44,7 +45,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return Support(self.nu)

@@ -52,11 +52,18 @@ RULES: dict[str, Rule] = {
     "verbose": FLAG | COUNT,
     "decision_function_shape": one_of("ovr", "ovo"),
     "random_state": COUNT | Rule("a RandomState", lambda value: isinstance(value, np.random.RandomState)) | NONE,
+    # "deprecated" is scikit-learn's default, which arrives with parameters copied from one of its estimators.
+    "probability": FLAG | Rule("'consistent'", one_of("consistent", "deprecated").accepts),
     "shrinking": FLAG,
     "break_ties": FLAG,
     "fit_intercept": FLAG,
     "warm_start": FLAG,
 }
+
+
+def keep_parameters(arguments: dict[str, Any]) -> None:
+    """Store a constructor's `locals()` as scikit-learn requires: each parameter unchanged, under its own name."""
+    vars(arguments["self"]).update({name: value for name, value in arguments.items() if name != "self"})
 
 
 def check_parameters(estimator: object, rules: Mapping[str, Rule] = RULES) -> None:

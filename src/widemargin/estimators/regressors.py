@@ -7,7 +7,7 @@ from sklearn.base import RegressorMixin
 
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_machine import KERNEL_RULES, KernelMachine
-from widemargin.estimators.parameters import POSITIVE
+from widemargin.estimators.parameters import POSITIVE, keep_parameters
 from widemargin.estimators.validation import check_targets
 from widemargin.runtime.arrays import Vector
 from widemargin.training.formulations import EpsilonTube, NuTube
@@ -59,7 +59,7 @@ class SVR(KernelRegressor):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return EpsilonTube(self.C, self.epsilon)
@@ -99,7 +99,7 @@ class NuSVR(KernelRegressor):
         n_jobs: int | None = None,
         warm_start: bool = False,
     ) -> None:
-        self._keep(locals())
+        keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
         return NuTube(self.C, self.nu)

@@ -119,7 +119,7 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     return factors
 
 
-def warn_unless_converged(estimator: Any, report: Report) -> None:
+def warn_unless_converged(estimator: Any, report: Report, result: str = "The model is usable but not optimal") -> None:
     """Say why a fit fell short of `tol`, and what to do about it."""
     if report.status == "converged":
         return
@@ -130,6 +130,6 @@ def warn_unless_converged(estimator: Any, report: Report) -> None:
         "stalled": f"float64 cannot resolve this problem to tol={estimator.tol}. "
         "Scale the features (StandardScaler or MinMaxScaler), lower C or raise tol.",
     }[report.status]
-    gap = "" if report.gap is None else f" and its relative gap {report.gap:.2g}"
-    message = f"{remedy} The model is usable but not optimal: its KKT violation is {report.violation:.2g}{gap}."
+    gap = "" if report.gap is None else f" and the relative gap {report.gap:.2g}"
+    message = f"{remedy} {result}: the KKT violation is {report.violation:.2g}{gap}."
     warnings.warn(message, ConvergenceWarning, stacklevel=4)

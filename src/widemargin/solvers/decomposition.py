@@ -35,6 +35,7 @@ class Decomposition:
 
     def __init__(self, settings: Settings, job: Job) -> None:
         self.steps = 0
+        self.largest_spread = 0.0
         self._settings, self._job = settings, job
         self._rounds = 0
         self._gained = 0.0
@@ -51,6 +52,7 @@ class Decomposition:
         while True:
             survey = variables.survey()
             violation, target = survey.violation, max(goal(survey), floor * survey.spread)
+            self.largest_spread = max(self.largest_spread, survey.spread)
             if not math.isfinite(survey.spread) or futile >= _FUTILE_ROUNDS:
                 return "stalled"
             if violation <= target:

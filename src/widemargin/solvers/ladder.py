@@ -20,7 +20,7 @@ from widemargin.solvers.scores import Scores
 from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, Survey, Variables
 
 SMALL = 500  # Problems with up to this many rows run in float64 and are polished.
-_POLISH = 1e-10
+POLISH = 1e-10
 LOOSEST_GAP = 1e-3
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
@@ -39,7 +39,7 @@ class _Ladder:
         repeats = bool(half) and problem.rows[0] == problem.rows[half]
         small = (half if repeats else len(problem.rows)) <= SMALL
         self._kernel = kernel.in_float64() if small else kernel
-        self._aim = min(settings.tol, _POLISH) if small else settings.tol
+        self._aim = min(settings.tol, POLISH) if small else settings.tol
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
@@ -51,7 +51,9 @@ class _Ladder:
         self._variables = Variables(table, problem.rows, problem.groups, repeats)
         self._linear_noise = 4 * _EPSILON * float(np.abs(problem.linear).max())
         self._inherited = np.zeros(len(problem.rows))  # Error that float32 left in gradients not since recomputed.
-        if problem.start.any():
+        if problem.start_scores is not None and self._kernel.dtype == np.float32:  # The audit will check them.
+            table[GRADIENT] -= problem.start_scores
+        elif problem.start.any():
             self._recompute(np.arange(len(problem.rows)), self._kernel)
 
     def climb(self) -> Solution:
@@ -100,6 +102,11 @@ class _Ladder:
     def _errors(self, survey: Survey) -> Vector:
         errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales
         if self._kernel.dtype == np.float64:
+            # Coefficients that were once much larger have left their rounding error in the gradient.
+            drift = self._noise * self._descent.largest_spread
+            if self._descent.largest_spread > 4 * survey.spread and drift > self._tol * self._unit(survey) / 100:
+                self._inherited = self._inherited + drift * self._row_scales / self._typical_scale
+                self._descent.largest_spread = 0.0
             return errors + self._inherited + self._linear_noise
         sample = self._audit_sample()
         measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])
@@ -122,7 +129,7 @@ class _Ladder:
             if ending == "reached" and error < wanted / 2 and survey.violation <= wanted and attempt < 3:
                 self._aim *= 0.6 if worst > wanted else 0.25
                 return True
-            self._kernel, self._inherited = self._kernel.in_float64(), errors
+            self._kernel, self._inherited, self._descent.largest_spread = self._kernel.in_float64(), errors, 0.0
         doubtful = (self._inherited > 0) & (
             (variables.beta != 0) | (variables.slack(survey.high, survey.low) < 2 * self._inherited)
         )

@@ -28,6 +28,8 @@ class Problem:
     """0 for no intercept. With 2, variables whose upper bound is positive form group 0 and the rest group 1."""
     unit: Literal["score", "margin"] = "score"
     """What `tol` is relative to: 1, or half the distance between the two multipliers, which scales the model."""
+    start_scores: Vector | None = None
+    """K @ start for each variable, where a related solution already gave it."""
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ class Variables:
 
     def survey(self, errors: Vector | None = None) -> Survey:
         """With `errors`, each gradient counts as wrong by that much in the worse direction."""
-        return Survey(*_survey(self.table, self.groups, _NO_ERRORS if errors is None else errors))
+        return Survey(*survey_table(self.table, self.groups, _NO_ERRORS if errors is None else errors))
 
     def slack(self, high: tuple[float, float], low: tuple[float, float]) -> Vector:
         """How far each gradient is from violating with a variable at either of its group's ends."""
@@ -87,7 +87,7 @@ def group_of(upper: float, groups: int) -> int:
 
 
 @jit
-def _survey(
+def survey_table(
     table: Array, groups: int, errors: Vector
 ) -> tuple[tuple[float, float], tuple[float, float], float, float, int, float]:
     betas, gradients, lowers, uppers = table[BETA], table[GRADIENT], table[LOWER], table[UPPER]

@@ -31,9 +31,9 @@ def pack(machines: Sequence[Machine], labels: Indices, classes: int) -> tuple[In
     return support, coefficients, np.bincount(labels[support], minlength=classes)
 
 
-def by_pair(coefficients: Array, counts: Indices) -> Any:
+def by_pair(coefficients: Any, counts: Array) -> Any:
     """The same coefficients as a sparse array of shape (support vectors, pairs)."""
-    classes = len(counts)
+    classes, coefficients = len(counts), coefficients.toarray() if sparse.issparse(coefficients) else coefficients
     slots, vectors = coefficients.nonzero()
     own = np.repeat(np.arange(classes), counts)[vectors]
     other = slots + (slots >= own)

@@ -6,8 +6,8 @@ import numpy as np
 
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.problem import Problem, Solution
+from widemargin.solvers.starts import fill
 from widemargin.training.routes import machine, solve
-from widemargin.training.starts import fill
 from widemargin.training.task import Machine, Task
 
 

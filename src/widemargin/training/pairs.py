@@ -33,6 +33,18 @@ class Problems:
     classes: Sequence[Any] | None = None
     shift_invariant: bool = True
     """Whether moving all the rows changes only the intercept of a linear model."""
+    unbalanced_weights: Vector | None = None
+    """The weights before any class weights."""
+
+    @property
+    def sample_weights(self) -> Vector:
+        return self.weights if self.unbalanced_weights is None else self.unbalanced_weights
+
+    def with_data(self, data: Data) -> "Problems":
+        """The same problems under another kernel, without merging the rows again."""
+        other = replace(self, data=data)
+        vars(other).update(merged=self.merged, _members=self._members)
+        return other
 
     @cached_property
     def pairs(self) -> list[tuple[int, int]]:
@@ -103,8 +115,19 @@ class Problems:
         return replace(fitted, rows=rows, beta=beta, limits=np.empty(0))
 
     def fit(self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None) -> list[Machine]:
-        def work(position: int, kernel: Kernel, share: Job) -> Machine:
-            task = self.task(position, kernel, share, guesses[position] if guesses else None)
-            return self.on_original_rows(self.solve(formulation, task))
+        return self.fit_path([formulation], job, guesses)[0]
 
-        return self.each(self.open(job), job, work)
+    def fit_path(
+        self, formulations: Sequence[Formulation], job: Job, guesses: Sequence[Coefficients] | None = None
+    ) -> list[list[Machine]]:
+        """For each formulation, its machines. Each starts from the one before, and they share a cache."""
+
+        def work(position: int, kernel: Kernel, share: Job) -> list[Machine]:
+            machines, guess = [], guesses[position] if guesses else None
+            for formulation in formulations:
+                task = self.task(position, kernel, share.part(1 / len(formulations)), guess)
+                machines.append(fitted := self.on_original_rows(self.solve(formulation, task)))
+                guess = fitted.rows, fitted.beta
+            return machines
+
+        return [list(machines) for machines in zip(*self.each(self.open(job), job, work), strict=True)]

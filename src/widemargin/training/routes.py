@@ -10,9 +10,9 @@ from widemargin.operators.computed import ComputedKernel
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers import ladder
 from widemargin.solvers.problem import Problem, Solution
+from widemargin.solvers.starts import start_near
 from widemargin.training import low_rank
 from widemargin.training.linear_route import LinearSolution, solve_linear
-from widemargin.training.starts import start_near
 from widemargin.training.task import Machine, Task
 
 # Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
@@ -21,20 +21,19 @@ _STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
 
 def solve(task: Task, problem: Problem) -> Solution:
     # The linear solvers take the C problems: both signs, finite bounds and at most a sum of zero.
-    penalised = problem.groups < 2 and problem.lower.any() and not problem.start.any()
+    penalised = problem.groups < 2 and problem.lower.any()
     stiffness = float((problem.upper - problem.lower).max()) * kernel_size(task) if penalised else math.inf
     if task.guess is not None:
         problem = replace(problem, start=start_near(problem, task.guess))
     settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
     if stiffness < math.inf and task.data.choice.kernel == "linear":
         return _solve_linear_kernel(task, problem, stiffness)
-    if _STIFF_WHEN_LARGE < stiffness < math.inf and not small:
-        if (first := _solved_on_features(task, problem)) is not None:
-            final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
-            if settings.max_iter is None:
-                steps = first.report.iterations + final.report.iterations
-                final = replace(final, report=replace(final.report, iterations=steps))
-            return final
+    if _STIFF_WHEN_LARGE < stiffness < math.inf and not small and (first := _solved_on_features(task, problem)):
+        final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
+        if settings.max_iter is None:
+            steps = first.report.iterations + final.report.iterations
+            final = replace(final, report=replace(final.report, iterations=steps))
+        return final
     return ladder.solve(task.kernel, problem, settings, task.job)
 
 

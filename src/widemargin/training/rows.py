@@ -1,5 +1,6 @@
 """Identical rows with the same target become one variable with their summed weight, and rows of no weight vanish."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +31,19 @@ class Contents:
         hashes = np.empty(count, np.uint64)
         threads.split(lambda *part: _hash_rows(*arrays, hashes, *part), count, 30 * len(arrays[0]))
         return Contents(_first_copies(*arrays, hashes), hashes)
+
+    @staticmethod
+    def of_anything(X: Any, threads: Threads) -> "Contents":
+        """For the rows of a precomputed matrix, or whatever a callable kernel is given."""
+        if isinstance(X, np.ndarray) and X.ndim == 2 and X.dtype.kind in "fiub":
+            return Contents.of(np.ascontiguousarray(X, X.dtype if X.dtype == np.float32 else np.float64), threads)
+        if sparse.issparse(X):
+            return Contents.of(sparse.csr_array(X, dtype=np.float64), threads)
+        rows = np.asarray(X) if hasattr(X, "shape") else X
+        texts = (repr(row.tolist() if isinstance(row, np.ndarray) else row).encode() for row in rows)
+        digests = np.frombuffer(b"".join(hashlib.sha256(text).digest()[:16] for text in texts), np.uint32)
+        # Only folds may rest on a hash: two objects that print alike need not be equal to the kernel.
+        return Contents(np.arange(len(digests) // 4), Contents.of(digests.reshape(-1, 4) * 1.0, threads).hashes)
 
     @staticmethod
     def unknown(count: int) -> "Contents":

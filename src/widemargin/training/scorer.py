@@ -10,26 +10,23 @@ from scipy import sparse
 from widemargin.operators.expansion import Expansion
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads
-from widemargin.training.coefficients import by_pair
 from widemargin.training.kernels import KernelChoice, count_rows, take_rows
 
 _VALUES_AT_A_TIME = 2**22
 
 
 class Scorer:
-    """Takes the fitted attributes, and prepares them on first use."""
+    """`weights` makes a sparse array of shape (vectors, outputs). It and the vectors are prepared on first use."""
 
     def __init__(
-        self, choice: KernelChoice, vectors: Any, support: Array, coefficients: Any, counts: Array, normals: Any
+        self, choice: KernelChoice, vectors: Any, support: Array, weights: Callable[[], Any], normals: Any
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
-        self._coefficients, self._counts, self._normals = coefficients, counts, normals
+        self._weights, self._normals = weights, normals
 
     @cached_property
     def weights(self) -> Any:
-        """A CSC array of shape (support vectors, pairs)."""
-        coefficients = self._coefficients
-        return by_pair(coefficients.toarray() if sparse.issparse(coefficients) else coefficients, self._counts)
+        return self._weights()
 
     @cached_property
     def _expansion(self) -> Expansion:

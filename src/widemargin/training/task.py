@@ -21,6 +21,8 @@ class Data:
     contents: Contents
     settings: Settings
     cache_bytes: int
+    distinct_rows: int
+    """Among those of positive weight."""
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,125 @@
+"""What `SVCCV` and `SVRCV` share: the search, its fitted attributes, and the refit."""
+
+import inspect
+import time
+from dataclasses import replace
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, clone
+from sklearn.exceptions import NotFittedError
+
+from widemargin.estimators.kernel_machine import KERNEL_RULES
+from widemargin.estimators.parameters import NONE, Rule, check_parameters, number
+from widemargin.estimators.state import Versioned
+from widemargin.estimators.trials import Trials
+from widemargin.estimators.validation import all_or_nothing, warn_unless_converged
+from widemargin.runtime.arrays import Array
+from widemargin.runtime.job import running
+from widemargin.solvers.report import combine
+from widemargin.training.pairs import Problems
+from widemargin.training.search import Axis, best_of, search
+
+_SEARCH_SHARE = 0.8  # Of `max_time`; the refit has the rest.
+
+
+def _grid(wanted: str, accepts: Any) -> Rule:
+    def check(values: Any) -> bool:
+        return np.ndim(values) == 1 and len(values) > 0 and all(accepts(value) for value in values)
+
+    return Rule(f"a list of {wanted}", check) | NONE
+
+
+_HOW_MANY = number("a count", lambda value: value > 0, Integral)
+_SEARCH_RULES = KERNEL_RULES | {
+    "Cs": _grid("positive numbers", KERNEL_RULES["tol"].accepts) | _HOW_MANY,
+    "gammas": _grid("numbers from 0 up, 'scale' or 'auto'", KERNEL_RULES["gamma"].accepts) | _HOW_MANY,
+    "epsilons": _grid("numbers from 0 up", KERNEL_RULES["epsilon"].accepts),
+}
+
+
+class KernelSearch(Versioned, BaseEstimator):
+    Cs: Any
+    gammas: Any
+    cv: Any
+    scoring: Any
+    kernel: Any
+    max_iter: int
+    max_time: float | None
+    n_jobs: int | None
+    verbose: int
+    warm_start: bool
+    best_estimator_: Any
+    _model_class: Any
+
+    def _epsilon_axis(self, problems: Problems) -> tuple[Axis, float]:
+        """The tubes to try, and the scale of the targets."""
+        return Axis([0.0]), 1.0
+
+    def _template(self) -> Any:
+        own = self.get_params(deep=False)
+        shared = {name: own[name] for name in inspect.signature(self._model_class).parameters if name in own}
+        return self._model_class(**shared | {"verbose": False})
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Score settings by cross-validation, then fit the best on all the rows.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `SVC.fit`. The weights count in the scores too.
+        groups : array-like of shape (n_samples,), optional
+            Passed to the splitter.
+
+        Returns
+        -------
+        self
+        """
+        check_parameters(self, _SEARCH_RULES)
+        started, limit = time.perf_counter(), self.max_time and _SEARCH_SHARE * self.max_time
+        with all_or_nothing(self):
+            with running(type(self).__name__, self.n_jobs, limit, self.verbose) as job:
+                trials = Trials(self, X, y, sample_weight, groups, job)
+                scores = search(*trials.axes, trials.evaluate, job.out_of_time)
+                cut_short = job.out_of_time()
+            best = best_of(scores)
+            self.cv_results_, self.n_splits_ = trials.results(), len(trials.folds)
+            self.best_params_, self.best_score_ = trials.parameters(best), scores[best]
+            self.best_index_ = self.cv_results_["params"].index(self.best_params_)
+            self.C_, self.gamma_ = best.C, best.gamma
+            model = self.best_estimator_ if self.warm_start and hasattr(self, "best_estimator_") else self._template()
+            left = self.max_time and max(self.max_time - (time.perf_counter() - started), 0.1 * self.max_time)
+            model = _copy(model).set_params(**self._template().get_params() | self.best_params_ | {"max_time": left})
+            self.best_estimator_ = model.fit(X, y, sample_weight).set_params(max_time=self.max_time)
+        if trials.unfinished or cut_short:
+            worst = combine(trials.unfinished, 0.0) if trials.unfinished else replace(model.report_, status="max_time")
+            warn_unless_converged(self, worst, "The search may have missed the best setting")
+        return self
+
+    def _best(self) -> Any:
+        if "best_estimator_" not in self.__dict__:
+            raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
+        return self.best_estimator_
+
+    def predict(self, X: Any) -> Array:
+        """Predict with the best model."""
+        return self._best().predict(X)  # type: ignore[no-any-return]
+
+    def __getattr__(self, name: str) -> Any:
+        """The best model's fitted attributes, such as `support_` and `report_`."""
+        if name.endswith("_") and not name.startswith("_") and "best_estimator_" in self.__dict__:
+            return getattr(self.best_estimator_, name)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = self._model_class(kernel=self.kernel).__sklearn_tags__().input_tags
+        return tags
+
+
+def _copy(model: Any) -> Any:
+    """A model that can be refitted without changing the original, whose arrays it shares."""
+    twin = clone(model)
+    vars(twin).update(vars(model))
+    return twin

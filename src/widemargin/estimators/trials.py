@@ -1,0 +1,170 @@
+"""One search's folds, the scores of the settings that it has tried, and their table."""
+
+import inspect
+import time
+from dataclasses import replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy.stats import rankdata
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import check_scoring
+from sklearn.model_selection import check_cv
+
+from widemargin.estimators.held_out import HeldOutModel
+from widemargin.estimators.validation import class_weights
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.report import Report
+from widemargin.training.coefficients import votes_with_confidence
+from widemargin.training.family import Family
+from widemargin.training.folds import Fold, HeldOut, fit_folds
+from widemargin.training.kernels import resolve_gamma, take_rows
+from widemargin.training.search import Axis, Cell, natural_scale
+
+# Powers of two around the data's own scale.
+_COARSE_GAMMAS, _COARSE_COSTS = (-4, -2, 0, 2), (-1, 1, 3, 5)
+_ACCURACY_METRICS = (None, "accuracy")
+
+
+class Trials:
+    """`owner` is the searching estimator, whose parameters these follow."""
+
+    def __init__(self, owner: Any, X: Any, y: Any, sample_weight: Any, groups: Any, job: Job) -> None:
+        self._job, self._template, self._owner = job, owner._template().set_params(gamma=1.0, warm_start=False), owner
+        self._X, self._problems = self._template._prepare(X, y, sample_weight, job)
+        targets, classifier = self._problems.targets, is_classifier(owner)
+        self._y = self._template.classes_[targets] if classifier else targets
+        self._weights = self._problems.sample_weights
+        self._weighted = sample_weight is not None
+        splitter = check_cv(owner.cv, self._y, classifier=classifier)
+        places = np.arange(len(targets))
+        self._splits = [(places[train], places[test]) for train, test in splitter.split(X, self._y, groups)]
+        if not self._splits or not all(self._weights[part].any() for split in self._splits for part in split):
+            raise ValueError(
+                "cv must give at least one split, each with training and held-out rows of positive weight."
+            )
+        self.folds = [Fold(self._training_weights(train), test) for train, test in self._splits]
+        self._scorer = check_scoring(self._template, owner.scoring)
+        self._uses_gamma = self._problems.data.choice.has_features and owner.kernel != "linear"
+        self._rows: dict[Cell, tuple[Vector, float, float]] = {}
+        self.unfinished: list[Report] = []
+        self.axes = self._axes()
+        self._bar_left = 1.0
+
+    def _training_weights(self, train: Indices) -> Vector:
+        weights: Vector = self._weights * np.bincount(train, minlength=len(self._weights))
+        labels = self._problems.targets
+        if self._problems.classes is None:
+            return weights
+        return weights * class_weights(self._template.class_weight, self._template.classes_, labels, weights)[labels]
+
+    def _axes(self) -> tuple[Axis, Axis, Axis]:
+        owner, data = self._owner, self._problems.data
+        tubes, cost_unit = owner._epsilon_axis(self._problems)
+        scale = natural_scale(owner.kernel, data.X, self._weights) if data.choice.has_features else 1.0
+        if not self._uses_gamma:
+            gammas = Axis([0.0])
+            if not data.choice.has_features:
+                sizes = self._problems.open(self._job).rounding_scales()[0] ** 2
+                scale = float(f"{1 / (np.average(sizes, weights=self._weights) or 1.0):.3g}")
+            cost_unit *= scale
+        elif owner.gammas is None:
+            gammas = Axis.around(scale, _COARSE_GAMMAS)
+        elif isinstance(owner.gammas, Integral):
+            gammas = Axis(_spaced(scale, -8, 6, int(owner.gammas)))
+        else:
+            gammas = Axis([resolve_gamma(gamma, data.X, self._weights) for gamma in owner.gammas])
+        if owner.Cs is None:
+            return gammas, tubes, Axis.around(cost_unit, _COARSE_COSTS)
+        given = _spaced(cost_unit, -4, 12, int(owner.Cs)) if isinstance(owner.Cs, Integral) else map(float, owner.Cs)
+        return gammas, tubes, Axis(list(given))
+
+    def parameters(self, cell: Cell) -> dict[str, float]:
+        tube = {"epsilon": cell.epsilon} if self._problems.classes is None else {}
+        return {"C": cell.C} | tube | ({"gamma": cell.gamma} if self._uses_gamma else {})
+
+    def evaluate(self, cells: list[Cell]) -> list[float]:
+        """The mean scores of settings that share one gamma, and so their kernel values."""
+        data, classes = self._problems.data, self._problems.classes
+        problems = self._problems.with_data(replace(data, choice=replace(data.choice, gamma=cells[0].gamma)))
+        tubes = np.array([cell.epsilon for cell in cells]) if classes is None else None
+        family = Family(np.array([cell.C for cell in cells]), tubes, getattr(self._template, "fit_intercept", True))
+        # The length of a free search is not known, so each step takes a share of the bar that is left.
+        share = 1 / len(self.axes[0].values) if all(axis.unit is None for axis in self.axes) else self._bar_left / 6
+        self._bar_left, started = self._bar_left - share, time.perf_counter()
+        relatives = fit_folds(problems, self.folds, family, self._job.part(share))
+        self.unfinished += [report for pair in relatives for report in pair.unfinished]
+        held_out, fitted = HeldOut(problems, relatives, len(cells), self._job), time.perf_counter()
+        scores = np.array([self._score_fold(held_out, number, cells) for number in range(len(self.folds))]).T
+        seconds = (fitted - started) / scores.size, (time.perf_counter() - fitted) / scores.size
+        self._rows.update({cell: (row, *seconds) for cell, row in zip(cells, scores, strict=True)})
+        return [float(row.mean()) for row in scores]
+
+    def _score_fold(self, held_out: HeldOut, number: int, cells: list[Cell]) -> list[float]:
+        (train, test), classes = self._splits[number], len(self._problems.classes or ())
+
+        def reduce(scores: Array) -> Array:
+            return votes_with_confidence(scores, classes) if classes > 2 else scores[0] * (-1 if classes else 1)
+
+        signs_suffice = classes and self._owner.scoring in _ACCURACY_METRICS and not self._template.break_ties
+        outputs = held_out.scores(number, test, reduce, None if signs_suffice else self._template.tol)
+        X, y = self._part(test, train), self._y[test]
+        options = {"sample_weight": self._weights[test]} if self._weighted and _takes_weights(self._scorer) else {}
+
+        def score(cell: Cell, scores: Array) -> float:
+            def fit() -> Any:
+                model = clone(self._template).set_params(**self.parameters(cell))
+                return model.fit(self._part(train, train), self._y[train], self._weights[train])
+
+            model = HeldOutModel(self._template, X, scores, fit)
+            if signs_suffice:  # scikit-learn takes longer to check these labels than a small problem takes to solve.
+                return float(np.average(model.predict(X) == y, weights=self._weights[test]))
+            if self._owner.scoring is None:
+                return float(type(self._template).score(model, X, y, **options))
+            return float(self._scorer(model, X, y, **options))
+
+        return [score(cell, scores) for cell, scores in zip(cells, outputs, strict=True)]
+
+    def _part(self, rows: Indices, train: Indices) -> Any:
+        return self._X[np.ix_(rows, train)] if self._owner.kernel == "precomputed" else take_rows(self._X, rows)
+
+    def results(self) -> dict[str, Any]:
+        """`GridSearchCV`'s layout and order. Settings are solved together, so each gets their mean time."""
+        gammas, tubes, costs = (
+            {value: place for place, value in enumerate(axis.values)} if axis.unit is None else {} for axis in self.axes
+        )
+        cells = sorted(
+            self._rows,
+            key=lambda cell: (
+                costs.get(cell.C, cell.C),
+                tubes.get(cell.epsilon, cell.epsilon),
+                gammas.get(cell.gamma, cell.gamma),
+            ),
+        )
+        scores, fit_times, score_times = (np.array(column) for column in zip(*map(self._rows.get, cells), strict=True))
+        parameters, means, zeros = [self.parameters(cell) for cell in cells], scores.mean(axis=1), np.zeros(len(cells))
+        return {
+            **{
+                "mean_fit_time": fit_times,
+                "std_fit_time": zeros,
+                "mean_score_time": score_times,
+                "std_score_time": zeros,
+            },
+            **{f"param_{name}": np.array([each[name] for each in parameters]) for name in parameters[0]},
+            "params": parameters,
+            **{f"split{number}_test_score": column for number, column in enumerate(scores.T.copy())},
+            "mean_test_score": means,
+            "std_test_score": scores.std(axis=1),
+            "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32),
+        }
+
+
+def _spaced(unit: float, low: int, high: int, count: int) -> list[float]:
+    return [unit] if count == 1 else [float(unit * 2**exponent) for exponent in np.linspace(low, high, count)]
+
+
+def _takes_weights(scorer: Any) -> bool:
+    parameters = inspect.signature(scorer).parameters
+    return "sample_weight" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())

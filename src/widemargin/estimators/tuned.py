@@ -1,0 +1,156 @@
+"""Estimators that choose their own parameters by cross-validation."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
+from sklearn.utils.metaestimators import available_if
+
+from widemargin.estimators.classifiers import SVC
+from widemargin.estimators.docstrings import documented
+from widemargin.estimators.kernel_classifier import wants_probabilities
+from widemargin.estimators.parameters import keep_parameters
+from widemargin.estimators.regressors import SVR
+from widemargin.estimators.searching import KernelSearch
+from widemargin.runtime.arrays import Array
+from widemargin.training.pairs import Problems
+from widemargin.training.search import Axis
+
+
+@documented
+class SVCCV(ClassifierMixin, KernelSearch):
+    """`SVC` with C and gamma chosen by cross-validation, reusing kernel values and earlier solutions.
+
+    Parameters
+    ----------
+    Cs, gammas : list, int or None, default=None
+        The values to try, or how many, evenly spaced in logarithm. None searches coarse to fine from the data's own
+        scale, and goes on outward while the best value lies at an edge. Kernels with no gamma ignore `gammas`.
+    cv : int, splitter or iterable of splits, default=None
+        As in scikit-learn. None is five folds, stratified, not shuffled.
+    scoring : str, callable or None, default=None
+        As in scikit-learn. None is accuracy.
+    {parameters}
+
+    Attributes
+    ----------
+    C_, gamma_ : float
+        The best setting. Ties go to the simpler model.
+    best_score_, best_params_, best_index_, cv_results_, n_splits_
+        As in `GridSearchCV`.
+    best_estimator_ : SVC
+        The best setting, fitted on all the rows. Its fitted attributes, such as `report_`, can be read from here too.
+    """
+
+    _model_class = SVC
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        gammas: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+        probability: bool | str = False,
+        class_weight: Any = None,
+        decision_function_shape: str = "ovr",
+        break_ties: bool = False,
+        random_state: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        keep_parameters(locals())
+
+    def decision_function(self, X: Any) -> Array:
+        """The best model's scores."""
+        return self._best().decision_function(X)  # type: ignore[no-any-return]
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Array:
+        """The best model's class probabilities."""
+        return self._best().predict_proba(X)  # type: ignore[no-any-return]
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return self._best().predict_log_proba(X)  # type: ignore[no-any-return]
+
+    def margins(self, X: Any, y: Any) -> Any:
+        """Measure each row against the best model's margin, as `SVC.margins` does."""
+        return self._best().margins(X, y)
+
+
+@documented
+class SVRCV(RegressorMixin, KernelSearch):
+    """`SVR` with C, gamma and ε chosen by cross-validation, reusing kernel values and earlier solutions.
+
+    Parameters
+    ----------
+    Cs, gammas : list, int or None, default=None
+        The values to try, or how many, evenly spaced in logarithm. None searches coarse to fine from the data's own
+        scale, and goes on outward while the best value lies at an edge. Kernels with no gamma ignore `gammas`.
+    epsilons : list or None, default=None
+        The tubes to try. None searches from an eighth of the target's standard deviation, unless `Cs` is given: then
+        ε is `SVR`'s default, 0.1, so that the scores are those of a grid search over `SVR`.
+    cv : int, splitter or iterable of splits, default=None
+        As in scikit-learn. None is five folds, not shuffled.
+    scoring : str, callable or None, default=None
+        As in scikit-learn. None is R².
+    {parameters}
+
+    Attributes
+    ----------
+    C_, gamma_, epsilon_ : float
+        The best setting. Ties go to the simpler model.
+    best_score_, best_params_, best_index_, cv_results_, n_splits_
+        As in `GridSearchCV`.
+    best_estimator_ : SVR
+        The best setting, fitted on all the rows. Its fitted attributes, such as `report_`, can be read from here too.
+    """
+
+    _model_class = SVR
+    epsilons: Any
+
+    def __init__(
+        self,
+        *,
+        Cs: Any = None,
+        gammas: Any = None,
+        epsilons: Any = None,
+        cv: Any = None,
+        scoring: Any = None,
+        kernel: str | Callable[[Any, Any], Any] = "rbf",
+        degree: int = 3,
+        coef0: float = 0.0,
+        tol: float = 1e-3,
+        shrinking: bool = True,
+        cache_size: float | None = None,
+        verbose: int = False,
+        max_iter: int = -1,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        warm_start: bool = False,
+    ) -> None:
+        keep_parameters(locals())
+
+    @property
+    def epsilon_(self) -> float:
+        return float(self.best_params_["epsilon"])
+
+    def _epsilon_axis(self, problems: Problems) -> tuple[Axis, float]:
+        deviations = problems.targets - np.average(problems.targets, weights=problems.weights)
+        spread = float(f"{np.sqrt(np.average(deviations**2, weights=problems.weights)):.3g}") or 1.0
+        if self.epsilons is not None:
+            return Axis([float(epsilon) for epsilon in self.epsilons]), spread
+        return Axis.around(spread, [-3]) if np.ndim(self.Cs) == 0 else Axis([SVR().epsilon]), spread

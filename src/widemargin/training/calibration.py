@@ -1,0 +1,102 @@
+"""Fit a classifier together with each pair's sigmoid, on scores from folds that start at the full solution."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.ladder import SMALL
+from widemargin.training.family import Family, Relatives, fit_family
+from widemargin.training.folds import Fold, HeldOut, fold_weights
+from widemargin.training.pairs import Coefficients, Problems
+from widemargin.training.platt import fit_sigmoid
+from widemargin.training.task import Formulation, Machine, Task
+
+_FOLDS = 5
+# A sigmoid has two parameters, so folds stop once every class has had this many distinct rows held out.
+_ENOUGH_ROWS = 1000
+# A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
+_FOLD_TOLERANCE = 0.03
+
+
+def fit_calibrated(
+    problems: Problems,
+    formulation: Formulation,
+    with_offset: bool,
+    job: Job,
+    guesses: Sequence[Coefficients] | None,
+) -> tuple[list[Machine], Vector, Vector]:
+    """The machines, and each pair's A and B. Class weights shape the boundary but not the probabilities."""
+    folds, data = _folds(problems), problems.data
+    weights, fit_intercept = fold_weights(problems, folds), getattr(formulation, "fit_intercept", True)
+    if data.distinct_rows > SMALL:
+        data = replace(data, settings=replace(data.settings, tol=max(data.settings.tol, _FOLD_TOLERANCE)))
+
+    def work(position: int, kernel: Kernel, share: Job) -> tuple[Machine, Relatives]:
+        task = problems.task(position, kernel, share.part(0.5), guesses[position] if guesses else None)
+        fitted = problems.solve(formulation, task)
+        family = Family(np.array([_equivalent_cost(task, fitted)]), fit_intercept=fit_intercept)
+        relatives = fit_family(replace(task, data=data, guess=None), weights[:, task.rows], family, fitted)
+        share.progress(1.0)
+        return problems.on_original_rows(fitted), relatives
+
+    machines, relatives = zip(*problems.each(problems.open(job), job, work), strict=True)
+    sigmoids = _sigmoids(problems, folds, HeldOut(problems, relatives, 1, job), with_offset)
+    return list(machines), sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
+
+
+def _equivalent_cost(task: Task, fitted: Machine) -> float:
+    """The C whose soft margin is this model. Folds use it, because a ν or a budget may be infeasible on a fold."""
+    if not len(fitted.rows):
+        return 1.0
+    order = task.rows.argsort()
+    weights = task.weights[order[task.rows.searchsorted(fitted.rows, sorter=order)]]
+    cost = float(fitted.limits[0] / weights[0])
+    return cost if math.isfinite(cost) else 10 * float((np.abs(fitted.beta) / weights).max())
+
+
+def _folds(problems: Problems) -> list[Fold]:
+    """Deal the distinct rows of each class out in the order of their hashes, so that copies share a fold."""
+    labels, rows = problems.targets, problems.weights.nonzero()[0]
+    distinct, copies = np.unique(problems.data.contents.hashes[rows], return_inverse=True)
+    lowest_label, dealt = np.full(len(distinct), len(labels)), np.empty(len(distinct), np.int64)
+    np.minimum.at(lowest_label, copies, labels[rows])
+    dealt[lowest_label.argsort(kind="stable")] = np.arange(len(distinct)) % _FOLDS
+    fold_of, counts = np.full(len(labels), -1), np.bincount(lowest_label)
+    fold_of[rows] = dealt[copies]
+    needed = min(_FOLDS, len(distinct), math.ceil(_FOLDS * _ENOUGH_ROWS / counts[counts > 0].min()))
+    return [Fold(problems.weights * (fold_of != fold), rows[fold_of[rows] == fold]) for fold in range(needed)]
+
+
+def _sigmoids(problems: Problems, folds: Sequence[Fold], held_out: HeldOut, with_offset: bool) -> Array:
+    labels, weights, classes = problems.targets, problems.sample_weights, len(problems.classes or ())
+    pair_of = np.zeros((classes, classes), np.int64)
+    pair_of[np.triu_indices(classes, 1)] = np.arange(len(problems.pairs))
+    pair_of += pair_of.T
+    # against[row, other] is the row's score in its own class's pair with `other`; NaN where there is none.
+    against = np.full((len(labels), classes), np.nan)
+    for number, fold in enumerate(folds):
+        rows, done = fold.held_out, 0
+
+        def own_pairs(scores: Array, rows: Indices = rows) -> Array:
+            nonlocal done
+            part, done = rows[done : done + scores.shape[1]], done + scores.shape[1]
+            return scores[pair_of[labels[part]], np.arange(len(part))[:, None]]
+
+        against[rows] = held_out.scores(number, rows, own_pairs, None)[0]
+        trained = np.bincount(labels, fold.weights, classes) > 0
+        against[rows] = np.where(trained & trained[labels[rows], None], against[rows], np.nan)
+    members = [np.flatnonzero(labels == label) for label in range(classes)]
+    sigmoids = np.empty((len(problems.pairs), 2))
+    for position, (first, second) in enumerate(problems.pairs):
+        rows = np.concatenate([members[first], members[second]])
+        scores = np.concatenate([against[members[first], second], against[members[second], first]])
+        rows, scores = rows[~np.isnan(scores)], scores[~np.isnan(scores)]
+        sigmoids[position] = fit_sigmoid(scores, np.where(labels[rows] == first, 1.0, -1.0), weights[rows], with_offset)
+        if not (problems.weights[members[first]].any() and problems.weights[members[second]].any()):
+            sigmoids[position] = -30.0, 0.0  # The score is ±1, and a class with no weight has no chance.
+    return sigmoids

@@ -1,0 +1,87 @@
+"""Fit every class pair on every fold, and score each fold's held-out rows against all its models in one pass."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.kernel import Kernel
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.training.family import Family, Relatives, fit_family
+from widemargin.training.kernels import take_rows
+from widemargin.training.pairs import Problems
+from widemargin.training.scorer import Scorer
+
+
+@dataclass(frozen=True)
+class Fold:
+    weights: Vector
+    """The training weight of every row; 0 for a row that is held out."""
+    held_out: Indices
+
+
+def fold_weights(problems: Problems, folds: Sequence[Fold]) -> Array:
+    """Each fold's weights, summed onto the rows that stand for their copies."""
+    rows = np.arange(len(problems.weights))
+    return np.array([problems.merged.gather(rows, fold.weights) for fold in folds])
+
+
+def fit_folds(problems: Problems, folds: Sequence[Fold], family: Family, job: Job) -> list[Relatives]:
+    """For each class pair, its models on all the folds."""
+    weights = fold_weights(problems, folds)
+
+    def work(position: int, kernel: Kernel, share: Job) -> Relatives:
+        task = problems.task(position, kernel, share)
+        relatives = fit_family(task, weights[:, task.rows], family)
+        share.progress(1.0)
+        return relatives
+
+    return problems.each(problems.open(job), job, work)
+
+
+class HeldOut:
+    """Scores rows with the models that `fit_folds` returned."""
+
+    def __init__(self, problems: Problems, relatives: Sequence[Relatives], settings: int, job: Job) -> None:
+        self._data, self._relatives, self._settings, self._job = problems.data, relatives, settings, job
+        self._intercepts = np.array([pair.intercepts for pair in relatives]).T
+
+    def scores(
+        self, fold: int, rows: Indices, reduce: Callable[[Array], Array], tolerance: float | None
+    ) -> list[Array]:
+        """For each setting, what `reduce` makes of the fold's scores of shape (pairs, rows)."""
+        data, first, pairs = self._data, fold * self._settings, len(self._relatives)
+        X, threads = take_rows(data.X, rows), self._job.threads
+        if data.choice.kernel == "linear":  # One setting at a time, because w may be as large as the data.
+            models = range(first, first + self._settings)
+            return [self._scorer(k, k + 1).apply(X, self._intercepts[k], tolerance, threads, reduce) for k in models]
+
+        def reduce_each(scores: Array) -> Array:
+            return np.stack([reduce(part) for part in scores.reshape(self._settings, pairs, -1)], axis=1)
+
+        intercepts = self._intercepts[first : first + self._settings].ravel()
+        results = self._scorer(first, first + self._settings).apply(X, intercepts, tolerance, threads, reduce_each)
+        return list(results.swapaxes(0, 1))
+
+    def _scorer(self, first: int, last: int) -> Scorer:
+        data, pairs = self._data, len(self._relatives)
+        spans = [(pair, slice(*pair.models.searchsorted([first, last]))) for pair in self._relatives]
+        rows = np.concatenate([pair.rows[span] for pair, span in spans])
+        outputs = np.concatenate(
+            [(pair.models[span] - first) * pairs + place for place, (pair, span) in enumerate(spans)]
+        )
+        used = np.bincount(rows) > 0
+        support, beta = used.nonzero()[0], np.concatenate([pair.beta[span] for pair, span in spans])
+        weights = sparse.csr_array((beta, (used.cumsum()[rows] - 1, outputs)), (len(support), (last - first) * pairs))
+        vectors, normals = None if data.choice.kernel == "precomputed" else take_rows(data.X, support), None
+        if data.choice.kernel == "linear":
+            normals = self._normals(first, weights, vectors)
+        return Scorer(data.choice, vectors, support, lambda: weights, normals)
+
+    def _normals(self, model: int, weights: Any, vectors: Any) -> Any:
+        if sparse.issparse(vectors):
+            return weights.T @ vectors
+        return np.array([pair.normals.get(model, np.zeros(vectors.shape[1])) for pair in self._relatives])

@@ -1,0 +1,93 @@
+"""Which settings to try: a given grid, or a coarse-to-fine walk on a lattice of powers of two."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.runtime.arrays import Matrix, Vector
+
+_COARSE_STEP, _FARTHEST = 2, 20  # In powers of two from the data's own scale.
+_TIE = 1e-12
+_WORTH_A_STEP = 2e-4  # A smaller relative gain does not carry the walk on.
+
+
+class Cell(NamedTuple):
+    gamma: float
+    epsilon: float
+    C: float
+
+
+@dataclass(frozen=True)
+class Axis:
+    """The values to start from. With a `unit`, the search may also go between and beyond them."""
+
+    values: Sequence[float]
+    unit: float | None = None
+
+    @staticmethod
+    def around(unit: float, exponents: Sequence[int]) -> "Axis":
+        return Axis([unit * 2.0**exponent for exponent in exponents], unit)
+
+    def near(self, value: float, step: int) -> list[float]:
+        if self.unit is None:
+            return list(self.values)
+        near = (value * 2.0**shift for shift in (-step, 0, step))
+        return [each for each in near if 2.0**-_FARTHEST <= each / self.unit <= 2.0**_FARTHEST]
+
+
+def best_of(scores: dict[Cell, float]) -> Cell:
+    """Ties go to the simpler model: the smaller C, then the smaller gamma, then the wider tube."""
+    top = max((score for score in scores.values() if not np.isnan(score)), default=None)
+    if top is None:
+        raise ValueError("Every setting scored NaN. Check that `scoring` suits the targets and the size of the folds.")
+    tied = (cell for cell, score in scores.items() if score >= top - _TIE * abs(top))
+    return min(tied, key=lambda cell: (cell.C, cell.gamma, -cell.epsilon))
+
+
+def search(
+    gammas: Axis,
+    epsilons: Axis,
+    costs: Axis,
+    evaluate: Callable[[list[Cell]], list[float]],
+    out_of_time: Callable[[], bool],
+) -> dict[Cell, float]:
+    """Score the starting grid, then the best cell's neighbours for as long as one is better, then closer ones."""
+    axes, scores = (gammas, epsilons, costs), dict[Cell, float]()
+
+    def score(values: Sequence[Sequence[float]], also: Sequence[Cell] = ()) -> None:
+        cells = sorted({*itertools.starmap(Cell, itertools.product(*values)), *also} - set(scores))
+        for _, group in itertools.groupby(cells, key=lambda cell: cell.gamma):
+            if not (scores and out_of_time()):
+                batch = list(group)
+                scores.update(zip(batch, evaluate(batch), strict=True))
+
+    score([axis.values for axis in axes])
+    for step in (_COARSE_STEP, 1):
+        while any(axis.unit is not None for axis in axes):
+            best = best_of(scores)
+            # ε interacts little with the others, so it moves alone.
+            tubes = [best._replace(epsilon=epsilon) for epsilon in epsilons.near(best.epsilon, step)]
+            score([gammas.near(best.gamma, step), [best.epsilon], costs.near(best.C, step)], tubes)
+            if scores[best_of(scores)] <= scores[best] + _WORTH_A_STEP * abs(scores[best]):
+                break
+    return scores
+
+
+def natural_scale(kernel: str, X: Matrix, weights: Vector) -> float:
+    """The gamma at which typical rows are about one kernel length apart. For a linear kernel it is the unit of C."""
+    shares = weights / weights.sum()
+    if sparse.issparse(X):
+        means, squares = shares @ X, shares @ X.astype(np.float64).power(2)
+        variances = np.maximum(squares - means**2, 0)
+    else:
+        pieces = [slice(start, start + 4096) for start in range(0, len(X), 4096)]
+        means = sum(shares[piece] @ X[piece] for piece in pieces)
+        variances = sum(shares[piece] @ (X[piece] - means) ** 2 for piece in pieces)
+    spreads = {"laplacian": np.sqrt(variances), "chi2": np.abs(means), "poly": variances + means**2}
+    spread = float(np.sum(spreads.get("poly" if kernel == "sigmoid" else kernel, variances)))
+    # Rounded, so that the last bits of a sum, which follow row order and storage, do not show in the grid.
+    return float(f"{1 / spread:.3g}") if 1e-300 < spread < np.inf else 1.0
