@@ -1,0 +1,132 @@
+"""`margins` and `projections`: all rows along the one direction that matters to the model."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from sklearn.base import is_regressor
+
+from widemargin.plot import marks, style, views
+from widemargin.plot.scene import Scene
+from widemargin.runtime.arrays import Array, Vector
+
+_HATCHES = ("", "////", "....", "xxxx", "\\\\\\\\", "----")
+
+
+def margins(model: Any, X: Any, y: Any = None, *, max_rows: int = 20_000, ax: Axes | None = None) -> Axes:
+    """Draw the distribution of y·f(x): below 0 a row is misclassified, and below 1 it has slack.
+
+    With several classes each row is measured on its tightest boundary. A regressor shows its residuals against the
+    ε-tube, and a one-class model its scores.
+
+    Parameters
+    ----------
+    model, X, y
+        As for `boundary`, with any number of features.
+    max_rows : int, default=20000
+        Beyond this many rows a random sample is counted.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return draw_margins(Scene.of(model, X, y).sample(max_rows), ax)
+
+
+def draw_margins(scene: Scene, ax: Axes | None) -> Axes:
+    edges: list[float] = []
+    if scene.class_names:
+        values, place = scene.clearances(scene.features, scene.y)
+        values = np.where(place == "on", 1.0, values)  # Rounding must not spread these over two bars.
+        label, zero, edge, edges = "y·f(x)", "boundary", "margin's edge", [1.0]
+        wrong = "on the wrong side" + (" of a boundary" if len(scene.class_names) > 2 else "")
+        note = f"{np.mean(values < 0):.1%} {wrong}, {np.mean(place == 'inside'):.1%} more inside the margin"
+    elif is_regressor(scene.estimator):
+        values = scene.y - scene.predictions(scene.features)
+        label, zero, edge, note = f"residual: {style.literal(scene.target_name)} − prediction", "no error", "", ""
+        if (epsilon := scene.epsilon) is not None:
+            edge, edges = f"tube, ε = {epsilon:.3g}", [-epsilon, epsilon]
+            note = f"{np.mean(np.abs(values) > epsilon * 1.001):.1%} outside the tube"
+    else:
+        values = scene.estimator.decision_function(scene.features)
+        label, zero, edge, note = "score f(x)", "boundary", "", f"{np.mean(values < 0):.1%} outliers"
+
+    ax = style.axes(ax)
+    keys = _histogram(ax, scene, values, _bins(values, edges))
+    keys.append(ax.axvline(0, label=zero, gid="boundary", **style.BOUNDARY))
+    keys += [ax.axvline(at, label=edge, gid="edges", **style.EDGE) for at in edges][:1]
+    ax.set(xlabel=label, ylabel="rows")
+    ax.yaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))
+    style.caption(ax, note, scene.sample_note)
+    style.add_legend(ax, keys)
+    return ax
+
+
+def _bins(values: Vector, edges: list[float]) -> Vector:
+    """Bars that end at 0 and, where they are narrow enough, at the margin's edge, so that none straddles either."""
+    low, high = min(values.min(), 0, *edges), max(values.max(), 0, *edges)
+    width = (high - low) / np.clip(2 * np.sqrt(len(values)), 10, 50) or 1.0
+    if edges and edges[-1] >= width / 2:
+        per_edge = round(edges[-1] / width)
+        width = edges[-1] / per_edge
+        return np.asarray(np.arange(np.floor(low / width) - 1, high / width + 2) / per_edge * edges[-1])
+    return np.asarray(np.arange(np.floor(low / width) - 1, high / width + 2) * width)
+
+
+def _histogram(ax: Axes, scene: Scene, values: Vector, bins: Vector) -> list[Artist]:
+    by_class = 0 < len(scene.class_names) <= len(_HATCHES)
+    groups: Array = scene.y if by_class else np.zeros(len(values), dtype=np.int64)
+    below, keys = np.zeros(len(bins) - 1), list[Artist]()
+    for place in np.unique(groups):
+        above = below + np.histogram(values[groups == place], bins)[0]
+        look: dict[str, Any] = {
+            "facecolor": style.colour(place),
+            "hatch": _HATCHES[place],
+            "edgecolor": "white",
+            "linewidth": 0,
+        }
+        name = style.class_label(scene.class_names[place]) if by_class else "rows"
+        keys.append(ax.stairs(above, bins, baseline=below, fill=True, label=name, gid=f"bars-{place}", **look))
+        below = above
+    return keys
+
+
+def projections(model: Any, X: Any, y: Any, *, max_rows: int = 2000, ax: Axes | None = None) -> Axes:
+    """Draw the rows of two classes projected on w, as signed distances from the boundary.
+
+    A row clears the margin when its projection times ‖w‖ reaches 1. So the smaller ‖w‖ is, the farther out the rows
+    must lie, and the wider the margin. With a kernel, w and the distances are in the kernel's feature space.
+
+    Parameters
+    ----------
+    model, X, y, max_rows
+        As for `boundary`, with any number of features.
+    ax : matplotlib.axes.Axes, optional
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    return draw_projections(Scene.of(model, X, y).sample(max_rows, keep_rare_classes=True), ax)
+
+
+def draw_projections(scene: Scene, ax: Axes | None) -> Axes:
+    if len(scene.class_names) != 2:
+        raise ValueError("projections needs a classifier of two classes, which has one w. `margins` draws any model.")
+    if (margin := views.unit_of(scene)) is None:
+        raise ValueError("This model has no w to project on: its length is zero.")
+    distances = scene.estimator.decision_function(scene.features) * margin
+    points = np.column_stack([distances, scene.y + 0.32 * views.jitter(len(scene))])
+
+    ax = style.axes(ax, (style.SIZE[0], 3.4))
+    keys = marks.rows(ax, points, scene.y, scene.class_names) + marks.rings(ax, points, scene.support)
+    ax.axvspan(-margin, margin, color=style.GREY, alpha=0.12, linewidth=0, zorder=0)
+    keys.append(ax.axvline(0, label="boundary", gid="boundary", **style.BOUNDARY))
+    keys += [ax.axvline(at, label="margin's edge", gid="edges", **style.EDGE) for at in (-margin, margin)][:1]
+    ax.set(xlabel="projection on w, from the boundary", yticks=[], ylim=(-0.6, 1.6))
+    style.caption(ax, f"‖w‖ = {1 / margin:.3g}, so the margin is 1/‖w‖ = {margin:.3g}", scene.sample_note)
+    style.add_legend(ax, keys)
+    return ax

@@ -1,0 +1,110 @@
+"""A model's scores over the page, and the geometry that follows from them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from contourpy import contour_generator
+from scipy.spatial import KDTree
+
+from widemargin.plot.scene import Scene, dense
+from widemargin.plot.views import View
+from widemargin.runtime.arrays import Array, Vector
+
+# The grid is as fine as this many multiplications allow, which is about half a second's worth.
+_WORK, _COARSEST, _FINEST = 2e10, 40, 200
+# What a kernel value and a pair's vote cost, in multiplications.
+_KERNEL_COST, _PAIR_COST = 30, 2000
+_MOST_VALUES = 2**24
+
+
+@dataclass(frozen=True)
+class Plane:
+    """A score that is linear on the page: `gradient`·p + `offset`."""
+
+    gradient: Vector
+    offset: float
+    step: Vector
+    """The move along the model's own normal that raises the score by 1."""
+
+
+@dataclass(frozen=True)
+class Field:
+    xs: Vector
+    ys: Vector
+    winner: Array
+    """The class predicted at each point, of shape (ys, xs)."""
+    lead: Array
+    """y·f(x) for that class: 0 on a boundary and 1 on the edge of a margin."""
+
+    @classmethod
+    def over(cls, scene: Scene, view: View, limits: Array) -> Self | None:
+        if view.lift is None and view.margin is None:
+            return None
+        count = _resolution(scene)
+        xs, ys = (np.linspace(low, high, count) for low, high in limits)
+        grid, estimator = _grid(xs, ys), scene.estimator
+        if view.lift is None:
+            scores = grid[:, 0] / (view.margin or 1.0)
+        elif len(scene.class_names) <= 2:
+            scores = estimator.decision_function(view.lift(grid))
+        else:
+            features, order = view.lift(grid), np.argsort(estimator.classes_)
+            winner = order[np.searchsorted(estimator.classes_, estimator.predict(features), sorter=order)]
+            # Where the votes go round in a circle the winner has lost a pair, but the point is still in its region.
+            lead = np.maximum(scene.clearances(features, winner)[0], 1e-9)
+            return cls(xs, ys, winner.reshape(count, count), lead.reshape(count, count))
+        scores = scores.reshape(count, count)
+        return cls(xs, ys, (scores >= 0).astype(np.int64), np.abs(scores))
+
+    def of_class(self, place: int) -> Array:
+        """Positive in this class's region, and 1 on its edge."""
+        return np.where(self.winner == place, self.lead, -self.lead)
+
+    def lines(self, place: int, level: float) -> list[Array]:
+        found = contour_generator(self.xs, self.ys, self.of_class(place), line_type="Separate").lines(level)
+        return [np.asarray(line) for line in found]
+
+    def nearest_on_edge(self, place: int, points: Array, units: Vector) -> Array:
+        """The nearest point of a class's edge, in `units` of each axis. NaN if the page has no such edge."""
+        if not (lines := self.lines(place, 1.0)):
+            return np.full_like(points, np.nan)
+        shares = np.linspace(0, 1, 9)[:, None, None]
+        edge = np.concatenate([(line[:-1] + shares * np.diff(line, axis=0)).reshape(-1, 2) for line in lines])
+        return np.asarray(edge[KDTree(edge / units).query(points / units)[1]])
+
+    def as_plane(self, view: View) -> Plane | None:
+        """For two classes: the plane that the scores lie in, if they do."""
+        scores, corner = self.of_class(1), np.array([self.xs[0], self.ys[0]])
+        sides = np.array([self.xs[-1], self.ys[-1]]) - corner
+        gradient = np.array([scores[0, -1] - scores[0, 0], scores[-1, 0] - scores[0, 0]]) / sides
+        flat = (_grid(self.xs, self.ys) - corner) @ gradient + scores[0, 0]
+        if not np.abs(flat - scores.ravel()).max() < 1e-6 * np.ptp(scores):
+            return None
+        normal = gradient
+        if view.lift is not None:  # A scaler changes what is at right angles to the boundary.
+            features = dense(view.lift(corner + np.vstack([np.zeros(2), np.diag(sides)])))
+            stretch = features[1:] - features[0]
+            normal = sides * (np.linalg.pinv(stretch @ stretch.T, rcond=1e-24) @ (gradient * sides))
+        return Plane(gradient, float(scores[0, 0] - gradient @ corner), normal / (gradient @ normal))
+
+
+def _grid(xs: Vector, ys: Vector) -> Array:
+    return np.column_stack([np.tile(xs, len(ys)), np.repeat(ys, len(xs))])
+
+
+def _resolution(scene: Scene) -> int:
+    estimator = scene.estimator
+    width = getattr(estimator, "n_features_in_", 1)
+    vectors = 1 if hasattr(estimator, "coef_") else len(estimator.support_)
+    cost = vectors * (width + _KERNEL_COST) + _PAIR_COST * len(estimator.intercept_)
+    return int(np.clip(np.sqrt(min(_WORK / cost, _MOST_VALUES / width)), _COARSEST, _FINEST))
+
+
+def limits_of(points: Array) -> Array:
+    """The low and high end of each axis, a little beyond the points."""
+    if not len(points := points[np.isfinite(points).all(axis=1)]):
+        raise ValueError("Every row has a blank in the columns to draw.")
+    low, high = points.min(axis=0), points.max(axis=0)
+    padding = np.where(high > low, 0.09 * (high - low), np.maximum(0.1 * np.abs(high), 1.0))
+    return np.column_stack([low - padding, high + padding])

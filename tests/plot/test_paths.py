@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_moons
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, plot
+
+CS = [0.1, 1, 10]
+X, y = make_moons(120, noise=0.3, random_state=0)
+
+
+def test_curves_are_those_of_separate_fits(ax, drawn):
+    template = SVC(kernel="linear")
+    panels = plot.path(template, X[:80], y[:80], CS, validation=(X[80:], y[80:]), ax=ax)
+    fits = [SVC(kernel="linear", C=C).fit(X[:80], y[:80]) for C in CS]
+    for panel, name, expected in [
+        (0, "training", [1 - fit.score(X[:80], y[:80]) for fit in fits]),
+        (0, "validation", [1 - fit.score(X[80:], y[80:]) for fit in fits]),
+        (1, "margin", [1 / np.linalg.norm(fit.coef_) for fit in fits]),
+        (2, "support vectors", [len(fit.support_) for fit in fits]),
+    ]:
+        assert_allclose(drawn(panels[panel], name)[0], np.column_stack([CS, expected]), rtol=1e-6)
+    assert not hasattr(template, "support_")
+
+
+@pytest.mark.parametrize(
+    ("model", "count"),
+    [
+        (make_pipeline(StandardScaler(), SVC()), 3),
+        (SVC(kernel="precomputed"), 3),
+        (LinearSVC(), 3),
+        (SVR(), 2),
+        (LinearSVR(), 1),
+    ],
+)
+def test_rows_are_held_out_when_none_are_given(model, count, ax, drawn):
+    panels = plot.path(model, X @ X.T if getattr(model, "kernel", "") == "precomputed" else X, y, CS, ax=ax)
+    assert len(panels) == count
+    assert drawn(panels[0], "validation")[0][:, 1].max() < 0.4
+
+
+def test_bad_input_names_its_cause(ax):
+    with pytest.raises(ValueError, match="NuSVC has no C"):
+        plot.path(NuSVC(), X, y, ax=ax)
+    with pytest.raises(ValueError, match="positive and finite"):
+        plot.path(SVC(), X, y, [0, 1], ax=ax)
+    with pytest.raises(ValueError, match="3 panels"):
+        plot.path(SVC(), X, y, CS, ax=[ax, ax])
