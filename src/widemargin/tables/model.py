@@ -1,0 +1,125 @@
+"""An estimator together with the preparation of its table."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.estimators.state import Versioned
+from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.tables.cells import is_plain_number
+from widemargin.tables.encoders import Encoder, SparseEncoder
+from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema
+from widemargin.tables.table import AnyTable, SparseTable, Table, from_frame, labelled_part
+from widemargin.tables.target import Target, Task
+from widemargin.tables.vocabulary import Vocabulary
+
+
+@dataclass(eq=False)
+class PreparedModel(Versioned):
+    """What `widemargin train` saves and `widemargin.load` returns for it: a raw table in, predictions out.
+
+    `predict`, `predict_proba` and `decision_function` take a pandas or Polars frame with the training file's
+    columns, in any order, or a sparse matrix if that file was in LIBSVM's format.
+
+    Attributes
+    ----------
+    estimator : estimator
+        The fitted SVM. It sees the features that `transform` gives, classes as their places in `classes_`, and a
+        regression target as (y − `target_centre`) / `target_spread`.
+    training : dict
+        What training measured: `rows`, `cv` (the cross-validated scores) and `search` (each cell tried).
+    """
+
+    schema: Schema | SparseSchema = field(repr=False)
+    encoder: Encoder | SparseEncoder = field(repr=False)
+    target: Target
+    estimator: Any
+    target_centre: float = 0.0
+    target_spread: float = 1.0
+    guess: float | None = None
+    """The best constant answer for the training rows."""
+    training: dict[str, Any] = field(default_factory=dict, repr=False)
+
+    @classmethod
+    def around(cls, estimator: Any, first_index: int | None = None) -> Self:
+        """Feed an estimator that was fitted in Python from tables, or from LIBSVM rows that count from an index."""
+        kind, width = estimator.__sklearn_tags__().estimator_type, estimator.n_features_in_
+        task: Task = "classification" if kind == "classifier" else "regression" if kind == "regressor" else "one-class"
+        target = Target(None, task, Vocabulary([str(label) for label in getattr(estimator, "classes_", ())], True))
+        if first_index is not None:
+            encoder = SparseEncoder(np.zeros(width), np.ones(width))
+            return cls(SparseSchema(first_index + np.arange(width)), encoder, target, estimator)
+        schema = plain_schema(width, getattr(estimator, "feature_names_in_", None))
+        return cls(schema, Encoder.identity(width), target, estimator)
+
+    @property
+    def classes_(self) -> Array:
+        """The labels: numbers if all of them are, and text otherwise."""
+        labels = self.target.classes.values
+        if not all(map(is_plain_number, labels)):
+            return np.array(labels, dtype=object)
+        whole = all(label.lstrip("+-").isdecimal() for label in labels)
+        return np.array([int(label) if whole else float(label) for label in labels])
+
+    def get_feature_names_out(self) -> list[str]:
+        """The name of each column that `transform` gives."""
+        schema: Any = self.schema
+        return self.encoder.feature_names(schema)
+
+    def transform(self, X: Any) -> Matrix:
+        """The features that the estimator sees."""
+        novelties = Novelties()
+        features = self.features(self._as_table(X), novelties)
+        novelties.warn()
+        return features
+
+    def predict(self, X: Any) -> Array:
+        """Each row's label, its amount in the target's units, or +1 for an inlier and −1 for an outlier."""
+        answers = self.answers(self.transform(X))
+        return self.classes_[answers.astype(np.int64)] if self.target.task == "classification" else answers
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each class's probability, in the order of `classes_`. It needs a model trained with `--probability`."""
+        return np.asarray(self.estimator.predict_proba(self.transform(X)))
+
+    def decision_function(self, X: Any) -> Array:
+        """The estimator's scores."""
+        return np.asarray(self.estimator.decision_function(self.transform(X)))
+
+    def features(self, table: AnyTable, novelties: Novelties) -> Matrix:
+        with np.errstate(over="ignore"):
+            features = self.encoder.transform(self.schema.read(table, novelties))
+        wrong = ~np.isfinite(features.data if sparse.issparse(features) else features)
+        if wrong.any():
+            rows = features.tocoo().row[wrong] if sparse.issparse(features) else np.nonzero(wrong)[0]
+            raise ValueError(f"{labelled_part(table).where(rows[0])}: a value is blank or too large for this model.")
+        if hasattr(self.estimator, "feature_names_in_") and not sparse.issparse(features):
+            import pandas as pd
+
+            return pd.DataFrame(features, columns=self.estimator.feature_names_in_)
+        return features
+
+    def answers(self, features: Matrix) -> Vector:
+        """Predictions in the form of `Target.read`: a class is its place among the labels."""
+        predicted = self.estimator.predict(features)
+        if self.target.task != "classification":
+            return np.asarray(predicted * self.target_spread + self.target_centre, dtype=np.float64)
+        if self.target.name is not None:  # Trained here, on the places themselves.
+            return np.asarray(predicted, dtype=np.float64)
+        order = np.argsort(self.estimator.classes_)
+        places = order[np.searchsorted(self.estimator.classes_, predicted, sorter=order)]
+        return np.asarray(places, dtype=np.float64)
+
+    def _as_table(self, X: Any) -> AnyTable:
+        if isinstance(self.schema, Schema):
+            columns = self.schema.columns
+            table = from_frame(X, [column.name for column in columns if column.kind != "target"])
+            return table if self.schema.has_header else replace(table, has_header=False)
+        rows = sparse.csr_array(X, dtype=np.float64, copy=True)
+        rows.sum_duplicates()
+        # As scikit-learn reads such files: column 0 is index 1, unless the training file used index 0.
+        shift = int(self.schema.indices[0] > 0)
+        rows = sparse.csr_array((rows.data, rows.indices + shift, rows.indptr), (rows.shape[0], rows.shape[1] + shift))
+        return SparseTable(rows, Table([], [], np.arange(rows.shape[0]), "X", "row"))
