@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.tuned import SVCCV as SVCCV
     from widemargin.estimators.tuned import SVRCV as SVRCV
+    from widemargin.io.model_file import load as load
+    from widemargin.io.model_file import save as save
     from widemargin.solvers.report import Report as Report
     from widemargin.training.hard_margin import NotSeparableError as NotSeparableError
 
@@ -41,6 +43,8 @@ _HOMES = {
     "l1_min_c": "estimators.linear_svc",
     "margin_of": "estimators.margins",
     "Report": "solvers.report",
+    "load": "io.model_file",
+    "save": "io.model_file",
 }
 __all__ = sorted(_HOMES)
 

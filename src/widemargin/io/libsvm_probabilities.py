@@ -1,0 +1,51 @@
+"""Class probabilities to LIBSVM's own digits.
+
+The estimators couple pairwise probabilities exactly. LIBSVM stops the iteration of Wu, Lin and Weng (2004, second
+method) early, which changes the most probable class of a close row, so `svm-predict` stops where it does.
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit
+
+from widemargin.io.libsvm_text import TextModel
+from widemargin.runtime.arrays import Array, Matrix
+
+_LEAST_PROBABILITY, _TOLERANCE, _LEAST_SWEEPS = 1e-7, 0.005, 100
+_VALUES_AT_ONCE = 2**22
+
+
+def libsvm_probabilities(model: TextModel, estimator: Any, features: Matrix) -> Array:
+    """One column for each of the model's labels, from the estimator that `to_estimator` made of it."""
+    n_classes = len(model.labels)
+    estimator.set_params(decision_function_shape="ovo")
+    # With two classes the estimator's score is positive for its second, and LIBSVM's for its first.
+    sign = -1.0 if n_classes == 2 and estimator.classes_[0] == model.labels[0] else 1.0
+    parts, step = [], max(_VALUES_AT_ONCE // n_classes**2, 1)
+    for start in range(0, features.shape[0], step):
+        scores = sign * estimator.decision_function(features[start : start + step]).reshape(-1, len(model.rho))
+        first_wins = np.clip(expit(-scores * model.probA - model.probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        parts.append(np.hstack([first_wins, 1 - first_wins]) if n_classes == 2 else _couple(first_wins, n_classes))
+    return np.vstack(parts)
+
+
+def _couple(first_wins: Array, n_classes: int) -> Array:
+    """For each row, minimise pᵀQp = ½ Σ (rⱼᵢpᵢ − rᵢⱼpⱼ)² over distributions p, one class at a time."""
+    wins = np.zeros((len(first_wins), n_classes, n_classes))
+    first, second = np.triu_indices(n_classes, 1)
+    wins[:, first, second], wins[:, second, first] = first_wins, 1 - first_wins
+    Q, classes = -wins * wins.transpose(0, 2, 1), np.arange(n_classes)
+    Q[:, classes, classes] = np.sum(wins**2, axis=1)
+    p = np.full((len(Q), n_classes), 1 / n_classes)
+    for _ in range(max(_LEAST_SWEEPS, n_classes)):
+        slopes = np.einsum("rij,rj->ri", Q, p)
+        unfinished = np.abs(slopes - np.vecdot(p, slopes)[:, None]).max(axis=1) >= _TOLERANCE / n_classes
+        if not unfinished.any():
+            break
+        for at in classes:
+            change = unfinished * (np.vecdot(p, slopes) - slopes[:, at]) / Q[:, at, at]
+            p[:, at] += change
+            p /= 1 + change[:, None]
+            slopes = (slopes + change[:, None] * Q[:, at]) / (1 + change[:, None])
+    return p

@@ -1,0 +1,128 @@
+"""Model files: a zip archive of one JSON document and NumPy arrays, with no pickle."""
+
+import io
+import json
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from widemargin import __version__
+from widemargin.estimators.state import STATE_VERSION, check_version
+from widemargin.io.documents import ESTIMATORS, decode, encode, is_listed
+from widemargin.io.files import PathLike, replacing
+from widemargin.io.model_checks import check_model
+from widemargin.runtime.arrays import Array
+
+_FORMAT, _DOCUMENT = "widemargin model", "model.json"
+# Whatever a wrong value in the file can raise while it is decoded and checked.
+_SIGNS_OF_DAMAGE = (
+    ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RuntimeError, MemoryError, OSError,
+    zipfile.BadZipFile,
+)  # fmt: skip
+
+
+def save(model: Any, path: PathLike) -> None:
+    """Write a fitted model to one file, which every later release opens.
+
+    The file is replaced only once the new one is complete. Cross-validation splitters, scorer objects and
+    `RandomState` objects are not stored: those parameters return to their defaults.
+
+    Parameters
+    ----------
+    model : estimator or PreparedModel
+        Any fitted widemargin estimator whose kernel is not a callable, or a model from `widemargin train`.
+    path : str or path
+        Where to write. The usual suffix is `.wm`.
+    """
+    name = type(model).__name__
+    if name not in (*ESTIMATORS, "PreparedModel") or not is_listed(model):
+        raise TypeError(
+            f"save takes a widemargin model and then a path, but got a {type(model).__module__}.{name}. "
+            "Use pickle for pipelines and subclasses."
+        )
+    if name in ESTIMATORS:
+        from sklearn.utils.validation import check_is_fitted
+
+        check_is_fitted(model)
+    arrays: list[Array] = []
+    document = {"format": _FORMAT, "version": STATE_VERSION, "release": __version__, "model": encode(model, arrays)}
+    try:
+        check_model(model)
+    except ValueError as error:
+        raise ValueError(f"This model would not load again: {error}. Fit it again after set_params.") from error
+    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
+        for position, array in enumerate(arrays):
+            with archive.open(zipfile.ZipInfo(f"{position}.npy"), "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def load(path: PathLike) -> Any:
+    """Read a model that `save` or `widemargin train` wrote.
+
+    Loading runs no code from the file: it builds only widemargin's own classes, and checks their shapes and indices.
+
+    Parameters
+    ----------
+    path : str or path
+
+    Returns
+    -------
+    estimator or PreparedModel
+        It predicts exactly as the saved model did.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, is not a model file, or comes from a newer release.
+    """
+    with Path(path).open("rb") as file:
+        stream = file if file.seekable() else io.BytesIO(file.read())
+        start = stream.read(64)
+        if not start.startswith(b"PK") or _DOCUMENT.encode() not in start:
+            raise ValueError(f"{path} is not a widemargin model file{_what_else(start)}.")
+        with _blaming_the_file(path):
+            archive = zipfile.ZipFile(stream)
+            document = json.loads(_member(archive, _DOCUMENT).read())
+            if document["format"] != _FORMAT or type(document["version"]) is not int:
+                raise ValueError("it does not name its format")
+        check_version(document["version"], str(path))
+        with _blaming_the_file(path):
+            members = (_member(archive, f"{position}.npy") for position in range(len(archive.namelist()) - 1))
+            model = decode(document["model"], list(map(_read_array, members)), document["version"])
+            check_model(model)
+    return model
+
+
+@contextmanager
+def _blaming_the_file(path: PathLike) -> Iterator[None]:
+    try:
+        yield
+    except _SIGNS_OF_DAMAGE as error:
+        raise ValueError(f"{path} is damaged or cut short: {str(error).rstrip('.')}.") from error
+
+
+def _what_else(start: bytes) -> str:
+    if start.startswith(b"svm_type"):
+        return ", but LIBSVM's: use `widemargin svm-predict` or widemargin.io.read_libsvm_model"
+    if start.startswith(b"\x80"):
+        return ". It looks like a pickle, which could run any code and is never opened here"
+    return "" if start else ": it is empty"
+
+
+def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+    # Stored members cannot be larger than the file, so a small file never asks for much memory.
+    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+        raise ValueError(f"{name} is compressed")
+    return archive.open(name)
+
+
+def _read_array(member: IO[bytes]) -> Array:
+    array = np.lib.format.read_array(member, allow_pickle=False)
+    if array.dtype.kind not in "biufUSMm" or member.read(1):  # Reading to the end also verifies the checksum.
+        raise ValueError("an array has a foreign layout")
+    return array.astype(array.dtype.newbyteorder("="), copy=False)
