@@ -9,6 +9,22 @@ BIN := .venv/bin
 	$(BIN)/python -m pip install --quiet --editable ".$(if $(filter-out plain,$*),[$*])"
 	touch $@
 
+# The Wisconsin breast cancer table (Wolberg, Street and Mangasarian), which scikit-learn bundles.
+define DEMO_DATA
+from sklearn.datasets import load_breast_cancer
+data = load_breast_cancer(as_frame=True)
+table = data.data.assign(diagnosis=data.target_names[data.target]).sample(frac=1, random_state=0)
+table[:450].to_csv("build/demo/train.csv", index=False)
+table[450:].to_csv("build/demo/test.csv", index=False)
+endef
+export DEMO_DATA
+
+demo: .venv/installed-plain
+	mkdir -p build/demo
+	$(BIN)/python -c "$$DEMO_DATA"
+	$(BIN)/widemargin train build/demo/train.csv --target diagnosis --test build/demo/test.csv -o build/demo/model.wm
+	$(BIN)/widemargin predict build/demo/model.wm build/demo/test.csv -o build/demo/predictions.csv
+
 test: .venv/installed-test
 	$(BIN)/python -m pytest -q -n auto
 

@@ -1,0 +1,67 @@
+"""A model and the data file that it is to read, for the commands that take both."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from widemargin.io.data import Dialect, read_pieces
+from widemargin.io.header import Expected
+from widemargin.io.model_file import load
+from widemargin.tables.cells import BLANKS
+from widemargin.tables.examples import read_truth, warn_of_blank_targets
+from widemargin.tables.model import PreparedModel
+from widemargin.tables.schema import Novelties, Schema, SparseSchema
+from widemargin.tables.scores import constant_guess, measure
+from widemargin.tables.table import AnyTable, SparseTable, count, labelled_part
+
+
+def load_prepared(path: str) -> PreparedModel:
+    """A model file's model. An estimator that was saved from Python takes its features as they stand in the file."""
+    model = load(path)
+    return model if isinstance(model, PreparedModel) else PreparedModel.around(getattr(model, "best_estimator_", model))
+
+
+def expected_by(schema: Schema | SparseSchema) -> Expected:
+    if isinstance(schema, SparseSchema):
+        return Expected()
+    return Expected([column.name for column in schema.used] if schema.has_header else (), schema.has_header)
+
+
+def open_both(
+    model_file: str, data: str, dialect: Dialect, missing: Sequence[str] | None, jobs: int | None
+) -> tuple[PreparedModel, Iterator[AnyTable]]:
+    model = load_prepared(model_file)
+    model.estimator.set_params(n_jobs=jobs)
+    pieces = read_pieces(data, dialect, expected_by(model.schema))
+    first = next(pieces)
+    if isinstance(first, SparseTable) and not model.training:
+        model = PreparedModel.around(model.estimator, first_index=0 if 0 in first.matrix.indices else 1)
+    if missing and isinstance(model.schema, Schema):
+        model.schema = replace(model.schema, missing=[*(model.schema.missing or BLANKS), *missing])
+    return model, chain([first], pieces)
+
+
+def score_pieces(model: PreparedModel, pieces: Iterable[AnyTable], target: str | None = None) -> dict[str, Any]:
+    novelties, truths, answers, first_blank = Novelties(), [], [], ""
+    for piece in pieces:
+        features = model.features(piece, novelties)
+        truths.append(read_truth(model.schema, model.target, piece, target))
+        answers.append(model.answers(features))
+        if not first_blank and (blank := np.isnan(truths[-1])).any():
+            first_blank = labelled_part(piece).where(int(np.argmax(blank)))
+    novelties.warn()
+    truth = np.concatenate(truths)
+    known = ~np.isnan(truth)
+    if not known.any():
+        raise ValueError(f"No row has a target to score against, from {first_blank} on. `predict` needs none.")
+    if first_blank:
+        warn_of_blank_targets(int(np.sum(~known)), first_blank)
+    truth = truth[known]
+    if model.target.task == "classification" and (unknown := int(np.sum(truth < 0))):
+        warnings.warn(f"Counted {count(unknown, 'row')} of a class that training never saw as wrong.", stacklevel=2)
+    guess = constant_guess(model.target, truth) if model.guess is None else model.guess
+    return measure(model.target, truth, np.concatenate(answers)[known], guess)

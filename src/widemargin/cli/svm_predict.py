@@ -1,0 +1,53 @@
+"""`widemargin svm-predict`."""
+
+from widemargin.cli.libsvm_flags import Words, read_flags
+
+
+def svm_predict(words: Words) -> None:
+    """Predict with a LIBSVM model, as svm-predict does.
+
+    \b
+    widemargin svm-predict [flags] DATA MODEL OUTPUT
+      -b 0|1   write probabilities (0)
+      -q       print nothing
+    """
+    flags = read_flags(words, {"b": 1, "q": 0}, "DATA MODEL OUTPUT")
+    (data, model_file, output), probability = flags.files, flags.choice("b", 0, range(2))
+
+    import numpy as np
+
+    from widemargin.cli.libsvm_results import laplace_lines, regression_figures
+    from widemargin.io.files import check_writable, replacing
+    from widemargin.io.libsvm_data import read_libsvm_data
+    from widemargin.io.libsvm_model import to_estimator
+    from widemargin.io.libsvm_probabilities import libsvm_probabilities
+    from widemargin.io.libsvm_rows import features_for
+    from widemargin.io.libsvm_text import read_text_model
+
+    check_writable(output, data, model_file)
+    model = read_text_model(model_file)
+    if probability and not len(model.probA):
+        raise ValueError(f"{model_file} does not support probability estimates. Train it with -b 1.")
+    table, truth = read_libsvm_data(data)
+    indices, features = features_for(model, table)
+    estimator = to_estimator(model, indices)
+    results = ["Model supports probability estimates, but disabled in prediction."] if len(model.probA) else []
+    if probability and model.is_classifier:
+        chances = libsvm_probabilities(model, estimator, features)
+        predicted, results = model.labels[chances.argmax(axis=1)], []
+        lines = [" ".join(["labels", *map(str, model.labels)])]
+        row_format = "%.17g" + " %g" * len(model.labels)
+        lines += [row_format % tuple(row) for row in np.column_stack([predicted, chances]).tolist()]
+    else:
+        predicted = estimator.predict(features)
+        lines = [f"{value:.17g}" for value in predicted.tolist()]
+        results = [laplace_lines(f"{model.probA[0]:g}")] if probability else results
+    with replacing(output) as stream:
+        stream.write("\n".join([*lines, ""]).encode())
+    if model.is_regressor:
+        results += [f"{figure} (regression)" for figure in regression_figures(predicted, truth)]
+    else:
+        right = int(np.sum(predicted == truth))
+        results.append(f"Accuracy = {right / len(truth) * 100:g}% ({right}/{len(truth)}) (classification)")
+    if "q" not in flags.values:
+        print("\n".join(results))
