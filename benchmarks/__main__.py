@@ -6,8 +6,9 @@ import math
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
-from benchmarks import tables
+from benchmarks import tables, tuning
 from benchmarks.cases import TABLES
 from benchmarks.measure import measure
 
@@ -28,6 +29,7 @@ def main() -> None:
     stored = json.loads(STORE.read_text()) if STORE.exists() else {}
     if not options.write:
         _run(options, stored)
+        _run_tuning(options, stored)
     if options.write or not (options.pattern or options.quick or options.reuse_peers or options.no_check):
         _write_page(stored)
 
@@ -45,23 +47,44 @@ def _run(options: argparse.Namespace, stored: dict[str, tables.Results]) -> None
                 patience = None if math.isnan(best) else max(_BEHIND * best, _LEAST_PATIENCE)
                 results[peer] = earlier.get(peer) or measure(title, position, peer, patience, not options.no_check)
             ran[case.label] = stored.setdefault(title, {})[case.label] = results
-            STORE.parent.mkdir(exist_ok=True)
-            STORE.write_text(json.dumps(stored, indent=1))
+            _save(stored)
             print(f"{case.label}: {tables.ratio(results, 'fit'):.1f}x", file=sys.stderr)
         if ran:
             print(tables.summary(title, ran), tables.details(title, ran), sep="\n")
 
 
-def _write_page(stored: dict[str, tables.Results]) -> None:
+def _run_tuning(options: argparse.Namespace, stored: dict[str, Any]) -> None:
+    for title in tuning.TUNING:
+        if re.search(options.pattern, title) and not options.quick:
+            try:
+                print(text := tuning.run(title, peers=not options.reuse_peers))
+            except FileNotFoundError:
+                print(f"{title}: skipped, its data is missing", file=sys.stderr)
+                continue
+            if not options.reuse_peers:
+                stored[title] = text
+                _save(stored)
+
+
+def _save(stored: dict[str, Any]) -> None:
+    STORE.parent.mkdir(exist_ok=True)
+    STORE.write_text(json.dumps(stored, indent=1))
+
+
+def _write_page(stored: dict[str, Any]) -> None:
     current = {
         title: {case.label: stored[title][case.label] for case in cases if case.label in stored[title]}
         for title, cases in TABLES.items()
         if title in stored
     }
     page = PAGE.read_text(encoding="utf-8")
-    for render in (tables.summary, tables.details):
-        start, end = f"<!-- {render.__name__} -->", f"<!-- end of {render.__name__} -->"
-        body = "\n".join(render(title, cases) for title, cases in current.items())
+    sections = {
+        "summary": [tables.summary(title, cases) for title, cases in current.items()],
+        "tuning": [stored[title] for title in tuning.TUNING if title in stored],
+        "details": [tables.details(title, cases) for title, cases in current.items()],
+    }
+    for name, parts in sections.items():
+        start, end, body = f"<!-- {name} -->", f"<!-- end of {name} -->", "\n".join(parts)
         page = f"{page[: page.index(start)]}{start}\n\n{body}\n{page[page.index(end) :]}"
     PAGE.write_text(page, encoding="utf-8")
 

@@ -36,7 +36,7 @@ def summary(title: str, cases: Results) -> str:
     means = [[ratio(results, measure) for results in cases.values()] for measure in ("fit", "predict")]
     fit, predict = (geometric_mean([value for value in mean if value > 0] or [math.nan]) for mean in means)
     rows.append(["geometric mean", "", "", f"**{fit:.1f}x**", "", f"{predict:.1f}x"])
-    return f"### {title}\n\n" + _table(["case", "fit, s", "fastest peer, s", "ratio", "predict, s", "ratio"], rows)
+    return f"### {title}\n\n" + table(["case", "fit, s", "fastest peer, s", "ratio", "predict, s", "ratio"], rows)
 
 
 def details(title: str, cases: Results) -> str:
@@ -47,7 +47,7 @@ def details(title: str, cases: Results) -> str:
         for label, results in cases.items()
         for name, result in results.items()
     ]
-    return f"### {title}\n\n" + _table(header, rows)
+    return f"### {title}\n\n" + table(header, rows)
 
 
 def _figures(result: Result) -> list[str]:
@@ -73,5 +73,5 @@ def _seconds(value: float) -> str:
     return _number(value, ".3g")
 
 
-def _table(header: list[str], rows: list[list[str]]) -> str:
+def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])

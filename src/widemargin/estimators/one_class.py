@@ -60,7 +60,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
     @property
     def offset_(self) -> Vector:
         """`score_samples` minus `decision_function`."""
-        return -self.intercept_
+        return -np.asarray(self.intercept_, np.float64)
 
     def decision_function(self, X: Any) -> Vector:
         """Each row's score: from 0 up inside the region, and negative outside."""

@@ -38,12 +38,17 @@ def row_lengths(head: Array, centre: Vector, scale: float, power: int, lengths: 
 @jit
 def pack_panels(head: Array, rows: Indices, centre: Vector, scale: float, panels: Array, first: int, last: int) -> None:
     """Fill panels[first:last], shaped (panels, features, lanes). Spare lanes repeat the last row."""
-    lanes = panels.shape[2]
+    lanes, flat = panels.shape[2], panels.reshape(-1)
     for panel in range(first, last):
-        for lane in range(lanes):
-            row = rows[min(panel * lanes + lane, len(rows) - 1)]
-            for feature in range(head.shape[1]):
-                panels[panel, feature, lane] = (head[row, feature] - centre[feature]) * scale
+        for lane in range(0, lanes, 4):  # Four rows at a time, so that each write fills more of a cache line.
+            start, end = panel * lanes + lane, len(rows) - 1
+            a, b = head[rows[min(start, end)]], head[rows[min(start + 1, end)]]
+            c, d = head[rows[min(start + 2, end)]], head[rows[min(start + 3, end)]]
+            for feature in range(len(centre)):
+                at, middle = np.uint64((panel * len(centre) + feature) * lanes + lane), centre[feature]
+                flat[at], flat[at + np.uint64(1)] = (a[feature] - middle) * scale, (b[feature] - middle) * scale
+                flat[at + np.uint64(2)] = (c[feature] - middle) * scale
+                flat[at + np.uint64(3)] = (d[feature] - middle) * scale
 
 
 @jit
@@ -65,8 +70,9 @@ def pack_columns(
             starts[piece * len(columns) + position] = count
             row = head[columns[position]]
             for feature in range(np.uint64(features * piece // slices), np.uint64(features * (piece + 1) // slices)):
-                places[count], values[count] = feature * lanes, (row[feature] - centre[feature]) * scale
-                count += np.uint64(keep_zeros | (values[count] != 0))
+                value = (row[feature] - centre[feature]) * scale
+                places[count], values[count] = feature * np.uint64(lanes), value
+                count += np.uint64(keep_zeros | (value != 0))
     starts[-1] = count
 
 

@@ -18,7 +18,7 @@ from widemargin.training.task import Formulation, Machine, Task
 
 _FOLDS = 5
 # A sigmoid has two parameters, so folds stop once every class has had this many distinct rows held out.
-_ENOUGH_ROWS = 1000
+_ENOUGH_ROWS = 700
 # A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
 _FOLD_TOLERANCE = 0.03
 
@@ -53,8 +53,7 @@ def _equivalent_cost(task: Task, fitted: Machine) -> float:
     """The C whose soft margin is this model. Folds use it, because a ν or a budget may be infeasible on a fold."""
     if not len(fitted.rows):
         return 1.0
-    order = task.rows.argsort()
-    weights = task.weights[order[task.rows.searchsorted(fitted.rows, sorter=order)]]
+    weights = task.weights[task.places_of(fitted.rows)]
     cost = float(fitted.limits[0] / weights[0])
     return cost if math.isfinite(cost) else 10 * float((np.abs(fitted.beta) / weights).max())
 

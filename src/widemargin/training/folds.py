@@ -47,6 +47,7 @@ class HeldOut:
 
     def __init__(self, problems: Problems, relatives: Sequence[Relatives], settings: int, job: Job) -> None:
         self._data, self._relatives, self._settings, self._job = problems.data, relatives, settings, job
+        self._labels = problems.targets
         self._intercepts = np.array([pair.intercepts for pair in relatives]).T
 
     def scores(
@@ -73,13 +74,21 @@ class HeldOut:
         outputs = np.concatenate(
             [(pair.models[span] - first) * pairs + place for place, (pair, span) in enumerate(spans)]
         )
-        used = np.bincount(rows) > 0
-        support, beta = used.nonzero()[0], np.concatenate([pair.beta[span] for pair, span in spans])
-        weights = sparse.csr_array((beta, (used.cumsum()[rows] - 1, outputs)), (len(support), (last - first) * pairs))
+        support, places = self._in_class_order(np.bincount(rows).nonzero()[0])
+        beta = np.concatenate([pair.beta[span] for pair, span in spans])
+        weights = sparse.csr_array((beta, (places[rows], outputs)), (len(support), (last - first) * pairs))
         vectors, normals = None if data.choice.kernel == "precomputed" else take_rows(data.X, support), None
         if data.choice.kernel == "linear":
             normals = self._normals(first, weights, vectors)
         return Scorer(data.choice, vectors, support, lambda: weights, normals)
+
+    def _in_class_order(self, support: Indices) -> tuple[Indices, Indices]:
+        """Neighbouring vectors then weigh on the same outputs, which the operator sums much faster."""
+        if len(self._relatives) > 1:
+            support = support[self._labels[support].argsort(kind="stable")]
+        places = np.zeros(len(self._labels), np.int64)
+        places[support] = np.arange(len(support))
+        return support, places
 
     def _normals(self, model: int, weights: Any, vectors: Any) -> Any:
         if sparse.issparse(vectors):

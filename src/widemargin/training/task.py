@@ -40,6 +40,11 @@ class Task:
     subject: str = "the data"
     """How an error names this problem."""
 
+    def places_of(self, rows: Indices) -> Indices:
+        """Where some of the task's rows stand in its arrays."""
+        order = self.rows.argsort()
+        return order[self.rows.searchsorted(rows, sorter=order)]
+
 
 @dataclass(frozen=True)
 class Machine:
