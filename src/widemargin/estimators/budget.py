@@ -50,6 +50,7 @@ class BudgetSVC(KernelClassifier):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
         probability: bool | str = False,
         class_weight: Any = None,
         decision_function_shape: str = "ovr",

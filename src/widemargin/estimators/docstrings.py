@@ -28,6 +28,7 @@ _PARAMETERS = {
     "max_time": ("float or None", "Seconds after which solving stops, with a warning and a usable model."),
     "n_jobs": ("int or None", "Threads. None is every core that this process may use. It never changes the model."),
     "warm_start": ("bool", "Whether `fit` starts from the last solution. The optimum is the same either way."),
+    "device": ('"cpu", "cuda" or "cuda:N"', "Where kernel values are computed. A GPU needs ``widemargin[gpu]``."),
     "probability": (
         'bool or "consistent"',
         'Whether to calibrate `predict_proba`. With "consistent", the most probable class is always `predict`\'s.',

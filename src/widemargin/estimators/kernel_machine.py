@@ -21,7 +21,7 @@ from widemargin.runtime.threads import Threads
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.training.coefficients import by_pair, pack
-from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, count_rows, resolve_gamma, take_rows
+from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, check_device, count_rows, resolve_gamma, take_rows
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.rows import Contents
 from widemargin.training.scorer import Scorer
@@ -47,6 +47,7 @@ class KernelMachine(Versioned, BaseEstimator):
     n_jobs: int | None
     verbose: int
     warm_start: bool
+    device: str
     _rules = KERNEL_RULES
 
     @property
@@ -89,6 +90,7 @@ class KernelMachine(Versioned, BaseEstimator):
         """Forget the last fit, and validate the data of the next."""
         for name in [name for name in self.__dict__ if name.endswith("_") and name != "feature_names_in_"]:
             del self.__dict__[name]
+        check_device(self.device, self.kernel)
         X = rows = self._checked(X, reset=True)
         weights = check_weights(sample_weight, count := count_rows(X))
         if callable(self.kernel) or self.kernel == "precomputed":
@@ -99,7 +101,7 @@ class KernelMachine(Versioned, BaseEstimator):
             gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
             contents = Contents.of(rows, job.threads)
         settings = Settings(float(self.tol), None if self.max_iter < 0 else int(self.max_iter), self.shrinking)
-        choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree)
+        choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(contents.first_copy, weights)))
         data = Data(rows, choice, contents, settings, cache_bytes(self.cache_size), distinct)
         return X, self._problems(data, y, weights)
@@ -153,7 +155,7 @@ class KernelMachine(Versioned, BaseEstimator):
         self._scorer = self._new_scorer()
 
     def _new_scorer(self) -> Scorer:
-        choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree)
+        choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree, self.device)
         normals = self.__dict__.get("coef_")
         weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
         return Scorer(choice, self.support_vectors_, self.support_, weights, normals)
@@ -163,7 +165,7 @@ class KernelMachine(Versioned, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         if self.n_support_.sum() != len(self.support_):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
-        if "_scorer" not in self.__dict__:
+        if "_scorer" not in self.__dict__ or self._scorer.device != self.device:
             self._scorer = self._new_scorer()
         return self._scorer
 

@@ -44,6 +44,7 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(locals())
 

@@ -1,6 +1,7 @@
 """What each estimator parameter may be. A name means the same on every estimator, so there is one table."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
@@ -58,6 +59,10 @@ RULES: dict[str, Rule] = {
     "break_ties": FLAG,
     "fit_intercept": FLAG,
     "warm_start": FLAG,
+    "device": Rule(
+        "'cpu', 'cuda' or a numbered GPU such as 'cuda:1'",
+        lambda value: isinstance(value, str) and re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]*))?", value) is not None,
+    ),
 }
 
 

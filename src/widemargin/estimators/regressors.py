@@ -58,6 +58,7 @@ class SVR(KernelRegressor):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(locals())
 
@@ -98,6 +99,7 @@ class NuSVR(KernelRegressor):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(locals())
 

@@ -63,6 +63,7 @@ class SVCCV(ClassifierMixin, KernelSearch):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
         probability: bool | str = False,
         class_weight: Any = None,
         decision_function_shape: str = "ovr",
@@ -141,6 +142,7 @@ class SVRCV(RegressorMixin, KernelSearch):
         max_time: float | None = None,
         n_jobs: int | None = None,
         warm_start: bool = False,
+        device: str = "cpu",
     ) -> None:
         keep_parameters(locals())
 

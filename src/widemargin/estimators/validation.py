@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.solvers.report import Report
 
@@ -35,7 +36,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         if reset:
             estimator.n_features_in_ = X.shape[1]
         return X
-    X = validate_data(estimator, X, reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
+    X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     if not sparse.issparse(X):
         return X
     X = sparse.csr_array(X)
@@ -80,7 +81,7 @@ def check_targets(estimator: object, y: Any, n_rows: int) -> Vector:
 def _one_for_each_row(estimator: object, y: Any, n_rows: int) -> Array:
     if y is None:
         raise ValueError(f"{type(estimator).__name__} requires y to be passed, but the target y is None.")
-    column: Array = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(y, warn=True)
+    column: Array = y if type(y) is np.ndarray and y.ndim == 1 else column_or_1d(on_host(y), warn=True)
     if len(column) != n_rows:
         raise ValueError(f"X and y have inconsistent numbers of samples: X has {n_rows} rows, but y has {len(column)}.")
     return column
@@ -92,7 +93,7 @@ def check_weights(sample_weight: Any, n_rows: int) -> Vector:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights: Vector = check_array(sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    weights: Vector = check_array(on_host(sample_weight), ensure_2d=False, dtype=np.float64, input_name="sample_weight")
     if weights.shape != (n_rows,):
         raise ValueError(f"sample_weight has shape {weights.shape}, but X has {n_rows} rows: give one weight a row.")
     if weights.max() <= 0:

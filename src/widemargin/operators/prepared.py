@@ -3,7 +3,7 @@
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import sparse
@@ -105,3 +105,9 @@ class Prepared:
                 return Side(rows.head, tail, offsets, ones, 1 - offsets * math.log(2), non_zeros)
             scales = np.sqrt(function.growth(lengths))
         return Side(rows.head, tail, np.zeros(count), scales, scales, non_zeros)
+
+
+class FromFeatures(Protocol):
+    """An operator that computes its values from prepared data, on whichever device."""
+
+    data: Prepared

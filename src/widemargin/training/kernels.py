@@ -10,6 +10,7 @@ from scipy import sparse
 
 from widemargin.operators.computed import ComputedKernel
 from widemargin.operators.functions import FUNCTIONS, KernelFunction
+from widemargin.operators.gpu.availability import require
 from widemargin.operators.kernel import Kernel
 from widemargin.operators.prepared import Prepared
 from widemargin.operators.stored import CalledKernel, StoredKernel
@@ -27,6 +28,7 @@ class KernelChoice:
     gamma: float
     coef0: float
     degree: int
+    device: str = "cpu"
 
     @property
     def has_features(self) -> bool:
@@ -89,10 +91,27 @@ def _variance(X: Matrix, shares: Vector) -> float:
         return float(second / width - (first / width) ** 2)
 
 
+def check_device(device: str, kernel: Any) -> None:
+    """Refuse a fit that cannot run where it was asked to."""
+    if device == "cpu":
+        return
+    if callable(kernel) or kernel == "precomputed":
+        raise ValueError(
+            f"device={device!r} computes kernel values from features, so it has nothing to do for a precomputed or "
+            "callable kernel. Use device='cpu', or one of the built-in kernels."
+        )
+    require(device)
+
+
 def open_kernel(choice: KernelChoice, X: Any, threads: Threads, cache_bytes: int, centred: bool = False) -> Kernel:
     """`centred` allows a linear kernel to move the origin, which changes only the intercept."""
     if choice.has_features:
-        return ComputedKernel(Prepared(X, choice.function(), threads, centred), threads)
+        data = Prepared(X, choice.function(), threads, centred)
+        if choice.device == "cpu":
+            return ComputedKernel(data, threads)
+        from widemargin.operators.gpu.kernel import GpuKernel
+
+        return GpuKernel.of(data, choice.device, threads)
     if not callable(choice.kernel):
         return StoredKernel(_symmetric(X), threads)
     if 8 * count_rows(X) ** 2 <= cache_bytes:

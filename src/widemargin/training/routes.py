@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from scipy import sparse
 
-from widemargin.operators.computed import ComputedKernel
+from widemargin.operators.prepared import FromFeatures
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers import ladder
 from widemargin.solvers.problem import Problem, Solution
@@ -81,7 +82,6 @@ def _with_normal(task: Task, fitted: Machine) -> Machine:
     if sparse.issparse(vectors):
         return replace(fitted, normal=vectors.T @ fitted.beta)
     # The solver's intercept is for rows measured from the operator's centre.
-    source = task.kernel.in_float64()
-    centre = source.data.centre if isinstance(source, ComputedKernel) else np.zeros(vectors.shape[1])
+    centre = cast(FromFeatures, task.kernel.in_float64()).data.centre
     normal = fitted.beta @ (vectors - centre)
     return replace(fitted, normal=normal, intercept=fitted.intercept - float(normal @ centre))

@@ -1,5 +1,6 @@
 """A fitted model's scores for new rows, a bounded number of rows at a time."""
 
+import warnings
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.expansion import Expansion
+from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads
 from widemargin.training.kernels import KernelChoice, count_rows, take_rows
@@ -23,6 +25,7 @@ class Scorer:
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
         self._weights, self._normals = weights, normals
+        self.device = choice.device
 
     @cached_property
     def weights(self) -> Any:
@@ -33,7 +36,17 @@ class Scorer:
         vectors = (
             sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
         )
-        return Expansion(vectors, self.weights, self._choice.function(), Threads())
+        given = vectors, self.weights, self._choice.function(), Threads()
+        if self.device == "cpu":
+            return Expansion(*given)
+        try:
+            require(self.device)
+        except DeviceError as error:
+            warnings.warn(f"This model predicts on the CPU here, because {error}", stacklevel=2)
+            return Expansion(*given)
+        from widemargin.operators.gpu.expansion import GpuExpansion
+
+        return GpuExpansion(*given, self.device)
 
     def apply(
         self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]

@@ -1,0 +1,1 @@
+"""Kernel values on an NVIDIA GPU. Only `availability` may be imported without PyTorch and Triton."""

@@ -1,0 +1,93 @@
+"""One GPU: its size, a stream for each thread, and copies to and from it."""
+
+import functools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+import torch
+import triton
+
+from widemargin.runtime.arrays import Array
+
+Tensor: TypeAlias = Any  # The type check runs without PyTorch.
+
+
+class Card:
+    """Under Triton's interpreter, host memory stands in for the device's."""
+
+    def __init__(self, index: int | None) -> None:
+        self.interpreted = index is None
+        self.device = torch.device("cpu") if self.interpreted else torch.device("cuda", index)
+        self.processors, self.shared_bytes = 2, 2**18
+        self._streams = threading.local()
+        self._interpreter = threading.RLock()  # It keeps its state in globals.
+        if not self.interpreted:
+            properties = torch.cuda.get_device_properties(index)
+            self.processors = properties.multi_processor_count
+            self.shared_bytes = properties.shared_memory_per_block_optin
+
+    @staticmethod
+    def named(device: str) -> "Card":
+        if triton.knobs.runtime.interpret:
+            return _card(None)
+        index = torch.device(device).index
+        return _card(torch.cuda.current_device() if index is None else index)
+
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Work on this thread's own stream, so that problems overlap. It is all done when the session ends."""
+        if self.interpreted:
+            with self._interpreter:
+                yield
+            return
+        if (stream := getattr(self._streams, "own", None)) is None:
+            stream = self._streams.own = torch.cuda.Stream(self.device)
+        try:
+            with torch.cuda.stream(stream):
+                yield
+            self.wait()
+        except torch.OutOfMemoryError as error:
+            free, total = (size / 2**30 for size in torch.cuda.mem_get_info(self.device))
+            raise MemoryError(
+                f"The GPU {self.device} ran out of memory ({free:.1f} of {total:.1f} GiB are free). The data takes "
+                "12 bytes a value there. Free some memory, use fewer rows or features, or use device='cpu'."
+            ) from error
+
+    def wait(self) -> None:
+        """Let this thread's work so far finish."""
+        if not self.interpreted:
+            self._streams.own.synchronize()
+
+    def send(self, array: Array) -> Tensor:
+        """A copy on the device. `array` may be changed as soon as this returns."""
+        # from_numpy warns about read-only arrays, which it is not asked to write here.
+        return torch.from_numpy(array if array.flags.writeable else _as_writable(array)).to(
+            self.device, non_blocking=True, copy=True
+        )
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Tensor:
+        return torch.empty(shape, dtype=dtype, device=self.device)
+
+    def receive(self, tensor: Tensor) -> Array:
+        """A copy on the host, which is complete when the session ends."""
+        # Page-locked memory is copied to several times faster, and PyTorch reuses it.
+        array: Array = tensor.to("cpu", non_blocking=True).numpy()
+        return array
+
+
+@functools.cache
+def _card(index: int | None) -> Card:
+    return Card(index)
+
+
+class _Writable:
+    def __init__(self, array: Array) -> None:
+        self.owner = array
+        self.__array_interface__ = array.__array_interface__ | {"data": (array.ctypes.data, False)}
+
+
+def _as_writable(array: Array) -> Array:
+    return np.asarray(_Writable(array))

@@ -1,0 +1,145 @@
+"""The kernel operator on a GPU. Each call sends one list, runs one program and waits once."""
+
+import math
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from widemargin.operators.functions import GaussianByDifferences
+from widemargin.operators.gpu import programs
+from widemargin.operators.gpu.card import Card, Tensor
+from widemargin.operators.gpu.resident import TORCH_TYPES, Resident, method_for, padded_width
+from widemargin.operators.kernel import Product, padded
+from widemargin.operators.prepared import Prepared
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.threads import Threads
+
+_LOG2_E = math.log2(math.e)
+# Multiply-adds in one launch, which cannot be interrupted: under 0.1 s on an H100.
+_LAUNCH_WORK = {"halves": 4e12, "product": 4e11, "terms": 1e11}
+_LARGE_SHARED_MEMORY = 200_000
+_WAVES = 2  # Programs for each multiprocessor, below which the columns are divided as well as the rows.
+_WIDE, _SEGMENTS_WHEN_WIDE = 256, 4  # Rows this wide fall out of the cache unless several programs share them.
+
+
+def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, Any]:
+    """The tile's size and how it is run."""
+    if method != "halves":
+        depth = 16 if method == "product" else 4
+        shape = {
+            "ROWS": 64,
+            "COLUMNS": 64,
+            "DEPTH": depth,
+            "num_warps": 4 if method == "product" else 8,
+            "num_stages": 2,
+        }
+    elif has_tails or card.shared_bytes < _LARGE_SHARED_MEMORY:
+        shape = {"ROWS": 64, "COLUMNS": 64, "DEPTH": min(width, 64), "num_warps": 4, "num_stages": 2}
+    elif width <= 64:
+        shape = {"ROWS": 128, "COLUMNS": 64, "DEPTH": width, "num_warps": 4, "num_stages": 3}
+    else:
+        shape = {"ROWS": 128, "COLUMNS": 128, "DEPTH": 64, "num_warps": 8, "num_stages": 3}
+    # The interpreter's time goes by the number of tiles, not their size.
+    return shape | {"ROWS": 256, "COLUMNS": 256} if card.interpreted else shape
+
+
+class GpuKernel:
+    def __init__(self, own: Resident, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
+        self.data, self._own, self._card, self._threads = own.data, own, own.card, threads
+        self.dtype = self.data.fastest_dtype if dtype is None else dtype
+        self.positive_definite = self.data.function.positive_definite
+        self.cost = self.data.cost * self.dtype.itemsize / 4
+        self._method, formula = method_for(self.data, self.dtype.itemsize), self.data.formula
+        self._width = padded_width(own.side.head.shape[1], self._method)
+        self._shape = _shape(self._method, self._width, own.side.tail is not None, self._card)
+        self._narrow = self._method == "halves" and self._width == self._shape["DEPTH"]
+        factor = -_LOG2_E * (formula.gamma if isinstance(formula, GaussianByDifferences) else 2)
+        with self._card.session():
+            constants = self._card.send(np.array([getattr(formula, "coef0", 0.0), factor]))
+            constants = constants.to(TORCH_TYPES[self.dtype.itemsize])
+        self._function = constants, getattr(formula, "degree", 0), self._width, type(formula).__name__, self._method
+
+    @staticmethod
+    def of(data: Prepared, device: str, threads: Threads) -> "GpuKernel":
+        return GpuKernel(Resident(data, data.own, Card.named(device)), threads)
+
+    def rounding_scales(self) -> tuple[Vector, Vector]:
+        return self.data.own.row_scales, self.data.own.column_scales
+
+    def in_float64(self) -> "GpuKernel":
+        return self if self.dtype == np.float64 else self._in_float64
+
+    @cached_property
+    def _in_float64(self) -> "GpuKernel":
+        return GpuKernel(self._own, self._threads, np.dtype(np.float64))
+
+    def block(self, rows: Indices) -> Array:
+        card, shape, count, stride = self._card, self._shape, len(rows), padded(len(rows), self.dtype)
+        heads, tails = self._own.form(self.dtype.itemsize)
+        with card.session():
+            matrix, chosen = card.empty((count, stride), heads.scalars.dtype), card.send(rows.astype(np.int32))
+            for first, last, table in self._own.tables(rows, tails):
+                grid = -(-stride // shape["ROWS"]), -(-(last - first) // shape["COLUMNS"])
+                programs.gram[grid](matrix, stride, heads, chosen, count, first, last, table, *self._function, **shape)
+            return card.receive(matrix)
+
+    def restrict(self, rows: Indices) -> Product:
+        sent: list[Tensor] = []
+
+        def product(columns: Indices, weights: Vector) -> Vector:
+            if not len(columns) or not len(rows):
+                return np.zeros(len(rows))
+            self._own.form(self.dtype.itemsize)
+            with self._card.session():
+                sent[:] = sent or [self._card.send(rows.astype(np.int32))]
+                return self._card.receive(self.apply(sent[0], columns, weights))
+
+        return product
+
+    def apply(self, chosen: Tensor, columns: Indices, weights: Vector) -> Tensor:
+        """K[chosen, columns] @ weights, on the device. Call it within a session."""
+        tiles, step = -(-len(chosen) // self._shape["ROWS"]), self._shape["COLUMNS"]
+        wanted = max(_WAVES * self._card.processors // tiles, _SEGMENTS_WHEN_WIDE if self._width >= _WIDE else 1)
+        length = -(-len(columns) // (wanted * step)) * step
+        sums = self.sums(
+            self._own, chosen, columns, weights, np.append(np.arange(0, len(columns), length), len(columns))
+        )
+        return sums[0] if len(sums) == 1 else sums.sum(0)
+
+    def sums(self, side: Resident, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices) -> Tensor:
+        """For each segment of the columns, from one of `starts` to the next, the weighted sums on rows of `side`."""
+        rows, tails = side.form(self.dtype.itemsize)
+        pieces = self._own.tables(columns, tails)
+        if not tails or self._own.side.tail is None:
+            return self._launch(rows, chosen, columns, weights, starts, None)
+        sums = self._card.empty((len(starts) - 1, len(chosen)), torch.float64).zero_()
+        for first, last, table in pieces:
+            low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, last)
+            within = np.clip(starts[low : high + 1], first, last) - first
+            sums[low:high] += self._launch(rows, chosen, columns[first:last], weights[first:last], within, table)
+        return sums
+
+    def _launch(
+        self, rows: programs.Rows, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices, table: Any
+    ) -> Tensor:
+        listed, segments, shape, card = len(columns), len(starts) - 1, self._shape, self._card
+        plan = np.empty(2 * listed + len(starts), self.dtype)
+        indices = plan[listed:].view(np.int32)
+        plan[:listed], indices[:listed], indices[listed : listed + len(starts)] = weights, columns, starts
+        given = self._own.form(self.dtype.itemsize)[0], card.send(plan), segments, listed, table, *self._function
+        step = max(
+            int(_LAUNCH_WORK[self._method] / (listed * (self._width + 32))),
+            -(-_WAVES * card.processors // segments) * shape["ROWS"],
+        )
+        step, parts = -(-step // shape["ROWS"]) * shape["ROWS"], []
+        for start in range(0, len(chosen), step):
+            if start:
+                card.wait()
+            self._threads.checkpoint()
+            some = chosen if len(chosen) <= step else chosen[start : start + step]
+            parts.append(card.empty((segments, len(some)), torch.float64))
+            grid = (-(-len(some) // shape["ROWS"]) * segments,)
+            programs.weighted_sums[grid](parts[-1], rows, some, len(some), *given, NARROW=self._narrow, **shape)
+        return parts[0] if len(parts) == 1 else torch.cat(parts, 1)
