@@ -97,6 +97,14 @@ class Features:
         tiled(self.threads, score, self.size, self.size * self.row_work)
         return out
 
+    def sparse_scores(self, w: Vector) -> Vector:
+        """Xw, for a w that is mostly zeros."""
+        used = np.flatnonzero(w[:-1] != 0)
+        if not self.is_sparse or 10 * len(used) > self.width:
+            return self.scores(w)
+        scores: Vector = w[used] @ self._transposed[used] + self.constant * w[-1]
+        return scores
+
     def combine(self, factors: Vector, nonzero: int | None = None) -> Vector:
         """Xᵀv. Rows with a zero factor are not read; `nonzero` is the number of others, if known."""
 
@@ -106,7 +114,7 @@ class Features:
             return out
 
         work = self.size + (self.size if nonzero is None else nonzero) * self.row_work
-        return _total(tiled(self.threads, add, self.size, work, most=work / (8 * self.width)))
+        return _total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
 
     def squares(self, factors: Vector) -> tuple[Vector, Vector]:
         """Each row's squared norm without the constant, and the diagonal of XᵀDX."""
@@ -118,7 +126,7 @@ class Features:
             return by_column
 
         work = self.size * self.row_work
-        by_column = _total(tiled(self.threads, add, self.size, work, most=work / (8 * self.width)))
+        by_column = _total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
         by_column[-1] = self.constant**2 * factors.sum()
         return by_row, by_column
 
@@ -140,37 +148,39 @@ class Features:
     def gram(self, factors: Vector) -> Array:
         """XᵀDX, for factors of any sign. Only the lower triangle is meaningful."""
         places = np.flatnonzero(factors != 0)
-        rows, factors, width = self.rows[places], factors[places], self.width
-        by_entries = self.is_sparse and self.outer_work == self.row_work**2 / 4
-        # Blocks fit the cache, but are never so short that adding their products outweighs computing them.
-        block_rows = max(_BLOCK_VALUES // width, min(width, 1024))
+        rows, factors = self.rows[places], factors[places]
+        # Each tile holds a whole matrix, so a long product is summed in several goes.
+        most = max(2, min(_USUAL_TILES, 2**22 // self.width**2))
+        stride = max(1, int(most * _LARGEST_TILE / self.outer_work))
+        total = self._gram(rows[:stride], factors[:stride], most)
+        for first in range(stride, len(rows), stride):
+            total += self._gram(rows[first : first + stride], factors[first : first + stride], most)
+        return total
 
+    def _gram(self, rows: Indices, factors: Vector, most: int) -> Array:
         def add(tile: slice) -> Array:
-            out = np.zeros((width, width))
-            if by_entries:
-                loops.add_sparse_outer(self.storage, rows[tile], factors[tile], out)
-                return out
-            buffer = np.empty((min(block_rows, tile.stop - tile.start), width))
-            for accumulate, chosen in ((np.add, factors[tile] > 0), (np.subtract, factors[tile] < 0)):
-                some, roots = rows[tile][chosen], np.sqrt(np.abs(factors[tile][chosen]))
-                for first in range(0, len(some), block_rows):
-                    self.threads.checkpoint()
-                    block = buffer[: min(block_rows, len(some) - first)]
-                    loops.expand_rows(self.storage, some[first : first + block_rows], roots[first:], block)
-                    accumulate(out, block.T @ block, out=out)
+            out, some, signed = np.zeros((self.width, self.width)), rows[tile], factors[tile]
+            if self.is_sparse and self.outer_work == self.row_work**2 / 4:
+                loops.add_sparse_outer(self.storage, some, signed, out)
+            elif (negative := signed < 0).any():
+                self._add_outer(some[negative], -signed[negative], out)
+                self._add_outer(some[~negative], signed[~negative], np.negative(out, out=out))
+            else:
+                self._add_outer(some, signed, out)
             return out
 
-        # Each tile holds a whole matrix, so a long product is summed in several goes.
-        most = max(2, min(_USUAL_TILES, 2**22 // width**2))
-        stride = max(1, int(most * _LARGEST_TILE / self.outer_work))
-        total, all_rows, all_factors = None, rows, factors
-        for first in range(0, max(len(places), 1), stride):
-            rows, factors = all_rows[first : first + stride], all_factors[first : first + stride]
-            work = len(rows) * self.outer_work
-            part = _total(tiled(self.threads, add, len(rows), work, most=min(most, 0.5 + work / (6 * width**2))))
-            total = part if total is None else np.add(total, part, out=total)
-        assert total is not None
-        return total
+        work = len(rows) * self.outer_work
+        return _total(tiled(self.threads, add, len(rows), work, most=min(most, 0.5 + work / (6 * self.width**2))))
+
+    def _add_outer(self, rows: Indices, factors: Vector, out: Array) -> None:
+        # Blocks fit the cache, but are never so short that adding their products outweighs computing them.
+        step = max(_BLOCK_VALUES // self.width, min(self.width, 1024))
+        buffer, roots = np.empty((min(step, len(rows)), self.width)), np.sqrt(factors)
+        for first in range(0, len(rows), step):
+            self.threads.checkpoint()
+            block = buffer[: min(step, len(rows) - first)]
+            loops.expand_rows(self.storage, rows[first : first + step], roots[first:], block)
+            out += block.T @ block
 
     def matrix(self) -> Matrix:
         """A float64 copy of the centred rows without the constant, dense or CSR as they are stored."""

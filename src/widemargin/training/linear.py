@@ -22,6 +22,8 @@ SMALL_ROWS = 500
 # Coordinate descent needs at least about this many passes' work, and is given up after this many.
 _FEWEST_PASSES, _MOST_PASSES = 40, 600
 _NEGLIGIBLE_WORK = 1e7
+_SAMPLE_ROWS_A_COLUMN, _SAMPLE_STRIDE, _SAMPLE_GAP, _SAMPLE_STEPS = 10, 16, 0.05, 12
+_LEAST_SAMPLED_WORK = 1e6
 
 
 def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> Search:
@@ -106,9 +108,27 @@ def _run(features: Features, problem: LinearProblem, search: Search, start: Poin
         if search.finished:
             return
         start = search.point
+    elif start is None:
+        start = _from_sample(features, problem, search)
     _newton(
         features, problem.free_intercept, lambda rows, at: solve_by_newton(rows, problem, search, at), search, start
     )
+
+
+def _from_sample(features: Features, problem: LinearProblem, search: Search) -> Point | None:
+    """A start from a rough fit to some of the rows, which spares the first and dearest steps on all of them."""
+    count = max(_SAMPLE_ROWS_A_COLUMN * features.width, features.size // _SAMPLE_STRIDE, 1000)
+    if 5 * count > features.size or features.size * features.outer_work < _LEAST_SAMPLED_WORK:
+        return None
+    places = np.sort(np.arange(count) * 2654435761 % features.size)
+    # With few rows a column, the full costs would overfit the sample.
+    scale = min(features.size / count, max(1.0, count / features.width / 30))
+    sample = replace(
+        problem, target=problem.target[places], cost=scale * problem.cost[places], side=problem.side[places]
+    )
+    rough = Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, search.job.part(0.0))
+    solve_by_newton(features.restrict(places), sample, rough, None)
+    return Point(rough.point.w, np.empty(0))
 
 
 def _is_wide(features: Features) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from widemargin.operators.features import Features, tiled
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import jit
+from widemargin.runtime.simd import larger
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Search
 
 EPSILON = float(np.finfo(np.float64).eps)
@@ -40,14 +41,15 @@ class Duals:
         if self.problem.free_intercept:
             self.balance()
         self.residual = self.residual_at(w) if w.any() else self.problem.target
-        bounds, stretch = self.measure(w, self.residual)
+        sums = self._sums(self.residual, 0.0)
+        bounds, stretch = self._measure(w, self.residual, sums)
         if search.goal.shortfall(bounds) <= 1:
             self.refresh()
+            residual = self.residual
             if math.isfinite(search.goal.violation):
                 w = self._as_the_duals_have_it(w, search)
-                bounds, stretch = self.measure(w, self.residual_at(w))
-            else:
-                bounds, stretch = self.measure(w, self.residual)
+                sums = self._sums(residual := self.residual_at(w), 0.0)
+            bounds, stretch = self._measure(w, residual, sums)
         search.offer(stretch * w, self.share, bounds)
         return bounds
 
@@ -55,12 +57,12 @@ class Duals:
         scores = self.features.scores(w)
         return np.subtract(self.problem.target, scores, out=scores)
 
-    def measure(self, w: Vector, residual: Vector) -> tuple[Bounds, float]:
+    def _measure(self, w: Vector, residual: Vector, sums: tuple[float, float, float, float]) -> tuple[Bounds, float]:
         """The bounds, and the factor near 1 by which w must be stretched to reach that primal value."""
         problem = self.problem
-        loss, gain, rising, falling = self._sums(residual, 0.0)
+        loss, gain, rising, falling = sums
         violation = max(rising - falling if problem.free_intercept else max(rising, -falling), 0.0)
-        norm, dual = 0.5 * float(w @ (self.penalty * w)), gain - 0.5 * float(self.pull @ (self.penalty * self.pull))
+        norm, dual = problem.norm(w), gain - problem.norm(self.pull)
         # A huge C multiplies the rounding error of rows on the margin. Moving them just beyond it costs far less.
         excess = 2 * max(rising, -falling, 0.0) + 16 * EPSILON
         if problem.side[0] and excess < 1e-6 and norm + loss - dual > 4 * excess * (norm + loss):
@@ -121,7 +123,7 @@ def _sum_rows(
     slack: float,
 ) -> tuple[float, float, float, float]:
     """The loss at (1 + excess)·w, the rows' part of the dual objective, and the extreme gradients of the shares."""
-    loss, gain, rising, falling = 0.0, 0.0, -math.inf, math.inf
+    loss, gain, rising, falling = 0.0, 0.0, -math.inf, -math.inf
     cap, ridge = (math.inf, 0.5) if squared else (1.0 - slack, 0.0)
     for row in range(len(target)):
         r = residual[row] - excess * (target[row] - residual[row])
@@ -135,8 +137,8 @@ def _sum_rows(
         down = gradient - (epsilon if a > slack else -epsilon)
         up = up if a < (cap if side[row] >= 0 else -slack) else -math.inf
         down = down if a > (-cap if side[row] <= 0 else slack) else math.inf
-        rising, falling = up if up > rising else rising, down if down < falling else falling
-    return loss, gain, rising, falling
+        rising, falling = larger(rising, up), larger(falling, -down)
+    return loss, gain, rising, -falling
 
 
 @jit
@@ -148,7 +150,7 @@ def _balance_shares(share: Vector, cost: Vector, cap: float, change: Vector) -> 
         total += cost[row] * share[row]
         positive += cost[row] * max(share[row], 0.0)
         room += cost[row] * min(size, cap - size)
-    if total == 0:
+    if abs(total) <= EPSILON * positive:
         return 0
     moved, roomy = 0, room >= abs(total)
     factor = total / (room if roomy else max(positive, positive - total))

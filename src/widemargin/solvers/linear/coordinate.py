@@ -18,6 +18,8 @@ from widemargin.solvers.linear.problem import LinearProblem, Point, Search
 
 BURST_WORK = 5e7
 _SUM_PENALTY = 0.02
+# A row at a limit is set aside once it is held there by this share of the violation. The next check may recall it.
+_SETTLED = 0.03
 
 
 def sum_penalty(features: Features, cost: Vector) -> float:
@@ -33,6 +35,8 @@ def solve_by_coordinates(
     rho = sum_penalty(features, problem.cost) if problem.free_intercept else 1.0
     curvature = features.squared_norms + rho * features.constant**2
     w = np.zeros(features.width) if start is None else start.w.copy()
+    if start is None and problem.free_intercept and problem.side[0]:
+        w[-1] = np.average(problem.target, weights=problem.cost)  # It keeps most of a large class from ever moving.
     bounds, seed = duals.certify(w, search), np.ones(1, np.uint64)
     rows = features.storage, features.rows, problem.target, problem.cost, problem.side, curvature
     while allowance > 0 and not search.finished and search.idle_rounds < 20 and math.isfinite(bounds.primal):
@@ -44,8 +48,12 @@ def solve_by_coordinates(
         active, limits = len(order), np.array([math.inf, 0.0, 0.0])
         shape = problem.epsilon, problem.squared, rho, problem.free_intercept
         visits, round_work = int(BURST_WORK / features.row_work) + 1, 0.0
-        while limits[0] > wanted and round_work < allowance / 4 and not search.exhausted():
-            passes = int(min(search.iterations_left, 100))
+        # The violation can linger on a few rows after the gap has closed, so rounds are kept short.
+        last_pass = search.iterations + 10 + search.iterations // 2
+        while (
+            limits[0] > wanted and search.iterations < last_pass and round_work < allowance and not search.exhausted()
+        ):
+            passes = int(min(search.iterations_left, last_pass - search.iterations))
             active, passes, visited = _sweep(
                 *rows, duals.share, w, order[:active], limits, seed, *shape, wanted, passes, visits
             )
@@ -100,7 +108,7 @@ def _sweep(
     active, passes, visits, violation, total = len(order), 0, 0, limits[0], limits[1]
     while violation > wanted and passes < most_passes and visits < most_visits:
         shuffle(order, active, seed)
-        place, highest, lowest, settled = 0, 0.0, 0.0, 0.25 * violation
+        place, highest, lowest, settled = 0, 0.0, 0.0, _SETTLED * violation
         visits += active + 10
         while place < active:
             row = order[place]

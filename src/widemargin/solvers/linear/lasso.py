@@ -34,10 +34,17 @@ def solve_lasso(features: Features, problem: LinearProblem, search: Search, star
         duals = Duals(features, problem, 2 * signs * np.maximum(slack, 0))
         pull = duals.pull.copy()
         excess = _excess(w, pull, penalty)
-        bounds = _bounds(duals, w, slack, float(excess.max()), allow_for_rounding=search.idle_rounds > 0)
+        primal, violation = _objective(problem, penalty, w, slack), max(float(excess.max()), 0.0)
+        improved, lowest = primal < lowest * (1 - 1e-12), min(primal, lowest)
+        # The gap is about the violation, and the lower bound costs a pass, so it waits until it can matter.
+        if improved and violation > 100 * search.goal.gap and not search.exhausted():
+            norm = float(penalty @ np.abs(w))
+            bounds = Bounds(norm, primal - norm, 0.0, violation)
+        else:
+            bounds = _bounds(duals, w, slack, violation, allow_for_rounding=search.idle_rounds > 0)
         search.offer(w, duals.share, bounds)
-        if bounds.primal < lowest * (1 - 1e-12):  # The lower bound can stand still for long while w improves.
-            lowest, search.idle_rounds = bounds.primal, min(search.idle_rounds, 1)
+        if improved:  # The lower bound can stand still for long while w improves.
+            search.idle_rounds = min(search.idle_rounds, 1)
         patience = 3 if search.converged else _IDLE_STEPS
         if search.finished or search.idle_rounds >= patience or not math.isfinite(bounds.primal):
             return
@@ -48,7 +55,7 @@ def solve_lasso(features: Features, problem: LinearProblem, search: Search, star
         model = Model(features, problem, level * penalty, w, slack, pull)
         target = model.minimise(_working_set(w, excess), float(excess.max()), search)
         search.iterations += 1
-        w, slack = _step(model, target, 1 - signs * features.scores(target))
+        w, slack = _step(model, target, 1 - signs * features.sparse_scores(target))
 
 
 def _excess(w: Vector, pull: Vector, penalty: Vector) -> Vector:
@@ -76,7 +83,7 @@ def _bounds(duals: Duals, w: Vector, slack: Vector, violation: float, allow_for_
     linear, quadratic = float(cost @ np.abs(duals.share)), float(cost @ duals.share**2) / 4
     scale = 1 / max(float((penalty * sizes).max()), 2 * quadratic / linear) if linear else 0.0
     loss = float(cost @ np.maximum(slack, 0) ** 2)
-    return Bounds(float(penalty @ np.abs(w)), loss, scale * (linear - scale * quadratic - doubt), max(violation, 0.0))
+    return Bounds(float(penalty @ np.abs(w)), loss, scale * (linear - scale * quadratic - doubt), violation)
 
 
 def _working_set(w: Vector, excess: Vector) -> Indices:
@@ -91,10 +98,13 @@ def _working_set(w: Vector, excess: Vector) -> Indices:
 def _step(model: Model, target: Vector, its_slack: Vector) -> tuple[Vector, Vector]:
     """Back off from the model's minimum until the objective falls as it should."""
     problem, penalty, w, slack, pull = model.problem, model.penalty, model.w, model.slack, model.pull
-    objective = _objective(problem, penalty, w, slack) * (1 + 8 * EPSILON)
-    promised = float(penalty @ (np.abs(target) - np.abs(w)) - pull @ (target - w))
+    used = np.flatnonzero((w != 0) | (target != 0))
+    old, new, penalty = w[used], target[used], penalty[used]
+    objective = _objective(problem, penalty, old, slack) * (1 + 8 * EPSILON)
+    promised = float(penalty @ (np.abs(new) - np.abs(old)) - pull[used] @ (new - old))
     for halvings in range(60):
-        if _objective(problem, penalty, target, its_slack) <= objective + 0.01 * promised / 2**halvings:
+        if _objective(problem, penalty, new, its_slack) <= objective + 0.01 * promised / 2**halvings:
+            target[used] = new
             return target, its_slack
-        target, its_slack = (w + target) / 2, (slack + its_slack) / 2
+        new, its_slack = (old + new) / 2, (slack + its_slack) / 2
     return w, slack

@@ -43,7 +43,7 @@ def _minimise(
     z, penalty = anchor + sigma * (gains - gains.max(axis=1, keepdims=True)), problem.penalty
     blame, sharing = _project(problem, z)
     crossed, last_descent, size = True, math.inf, problem.features.typical_square
-    small = small_gradient(problem.features, search, search.bounds)
+    small = small_gradient(problem.features, search, search.bounds.dual)
     for steps in range(1, MOST_STEPS + 1):
         downhill = problem.pull(blame) - penalty * W
         if steps > 1 and np.vdot(downhill, downhill) + size * downhill[:, -1] @ downhill[:, -1] <= small:

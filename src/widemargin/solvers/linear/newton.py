@@ -60,7 +60,10 @@ def solve_by_newton(features: Features, problem: LinearProblem, search: Search, 
     duals, w, bounds = _first_point(features, problem, search, start)
     system = Factored(features.size, features.width) if features.width <= WIDEST_FACTOR else Iterative()
     schedule = Schedule(features, problem.cost, float(np.abs(problem.target).mean()) or 1.0)
-    schedule.sigma *= _WARM_SIGMA if duals.share.any() else 1.0
+    if w.any():  # A start from a sample is the nearer, the more rows there are for each column.
+        schedule.sigma *= (
+            _WARM_SIGMA if duals.share.any() else min(max(features.size / features.width / 25, 2), _WARM_SIGMA)
+        )
     if problem.squared and problem.cost.mean() * features.typical_square < _STIFFEST_SQUARE:
         schedule.sigma = math.inf
     places, reach, closing = None, _REACH, schedule.sigma == math.inf
@@ -86,22 +89,21 @@ def _first_point(
     duals, w = Duals(features, problem, None), np.zeros(features.width)
     bounds = duals.certify(w, search)
     if start is not None:
-        warm = Duals(features, problem, start.share)
+        warm = Duals(features, problem, start.share if start.share.size else None)
         if (warm_bounds := warm.certify(start.w, search)).primal < bounds.primal:
             return warm, start.w, warm_bounds
     return duals, w, bounds
 
 
-def small_gradient(features: Features, search: Search, bounds: Bounds) -> float:
+def small_gradient(features: Features, search: Search, objective: float) -> float:
     """The size of ‖w − Xᵀβ‖² that spoils neither the gap nor the scores."""
     in_scores = (0.02 * search.aim.violation) ** 2 / (features.typical_square or 1.0)
-    return min(0.1 * search.aim.gap * max(bounds.dual, 0.0), in_scores)
+    return min(0.1 * search.aim.gap * max(objective, 0.0), in_scores)
 
 
 def _nearly_there(duals: Duals, w: Vector, bounds: Bounds, search: Search) -> bool:
     """Whether the next round can reach the goal, provided that it brings w and Xᵀβ together."""
-    drift = duals.penalty * (w - duals.pull)
-    rest = Bounds(bounds.norm, bounds.loss, bounds.dual + 0.5 * float(drift @ drift), bounds.violation)
+    rest = Bounds(bounds.norm, bounds.loss, bounds.dual + duals.problem.norm(w - duals.pull), bounds.violation)
     return search.goal.shortfall(rest) <= 8
 
 
@@ -109,7 +111,7 @@ def _minimise(
     rows: Subproblem, system: Factored | Iterative, w: Vector, search: Search, bounds: Bounds, closing: bool
 ) -> tuple[Vector, int]:
     """Newton steps on one subproblem: to its minimum when `closing`, and otherwise roughly."""
-    duals, small = rows.duals, small_gradient(rows.duals.features, search, bounds)
+    duals, small = rows.duals, small_gradient(rows.duals.features, search, bounds.dual)
     downhill, last_descent, crossed = duals.pull - duals.penalty * w, math.inf, 1
     for steps in range(1, MOST_STEPS + 1):  # noqa: B007
         direction = system.solve(rows, downhill, search)
@@ -119,11 +121,13 @@ def _minimise(
         if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent):
             break
         rows.aim(direction)
-        step = line_search(rows.probe, descent, float(direction @ (duals.penalty * direction)))
-        crossed, distance = rows.advance(step)
+        step = line_search(rows.probe, descent, 2 * duals.problem.norm(direction))
+        crossed, distance, mass = rows.advance(step)
         w, last_descent = w + step * direction, descent
         downhill = duals.pull - duals.penalty * w
         left = float(downhill @ downhill) + duals.features.typical_square * downhill[-1] ** 2
+        if rows.exact:
+            small = small_gradient(duals.features, search, duals.problem.norm(w) + mass / 4)
         if left <= small or search.exhausted():
             break
         if not closing and (descent <= ROUGH * distance or (not crossed and step == 1)):

@@ -39,6 +39,11 @@ class LinearProblem:
         """The largest size of a share."""
         return math.inf if self.squared else 1.0
 
+    def norm(self, w: Vector) -> float:
+        """½‖w‖²."""
+        penalised = w[:-1] if self.free_intercept else w
+        return float(penalised @ penalised) / 2
+
     def penalty(self, width: int) -> Vector:
         """The diagonal of the norm term."""
         diagonal = np.ones(width)
@@ -83,6 +88,7 @@ class Point:
 
     w: Array
     share: Array
+    """Empty in a start that has only w."""
 
 
 class Search:

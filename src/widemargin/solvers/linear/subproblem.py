@@ -20,6 +20,8 @@ class Subproblem:
         problem = duals.problem
         self.duals, self.places, self._given_sigma = duals, places, sigma
         self.sigma = 1 / (1 / sigma + 0.5) if problem.squared else sigma
+        self.exact = sigma == np.inf
+        """Whether this is the squared loss itself, which is then Σ cost·share²/4."""
         self.features = duals.features if places is None else duals.features.restrict(places)
         self._index = slice(None) if places is None else places
         self.cost, self._side = problem.cost[self._index], problem.side[self._index]
@@ -48,18 +50,18 @@ class Subproblem:
         growth, curvature = zip(*tiled(self.features.threads, add, size, STATE_WORK * size / 2), strict=True)
         return sum(growth), self.sigma * sum(curvature)
 
-    def advance(self, step: float) -> tuple[int, float]:
-        """Take the step. Returns how many rows changed piece, and the shares' squared distance from the anchors."""
+    def advance(self, step: float) -> tuple[int, float, float]:
+        """Take the step. Returns how many rows changed piece, Σ cost·(share − anchor)²/σ, and Σ cost·share²."""
 
-        def move(tile: slice) -> tuple[int, int, float]:
+        def move(tile: slice) -> tuple[int, int, float, float]:
             rows = self._z[tile], self._motion[tile], self._share[tile], self.cost[tile], self._side[tile]
             state = self._anchor[tile], self.regime[tile], self._change[tile]
             return _advance_rows(*rows, *state, step * self.sigma, *self._shape)
 
         size = len(self._z)
-        crossed, moved, distance = zip(*tiled(self.features.threads, move, size, STATE_WORK * size), strict=True)
+        crossed, moved, distance, mass = zip(*tiled(self.features.threads, move, size, STATE_WORK * size), strict=True)
         self.duals.pull += self.features.combine(self._change, sum(moved))
-        return sum(crossed), sum(distance) / self._given_sigma
+        return sum(crossed), sum(distance) / self._given_sigma, sum(mass)
 
     def commit(self) -> None:
         self.duals.share[self._index] = self._share
@@ -103,8 +105,8 @@ def _advance_rows(
     step: float,
     flat: float,
     cap: float,
-) -> tuple[int, int, float]:
-    crossed, moved, distance = 0, 0, 0.0
+) -> tuple[int, int, float, float]:
+    crossed, moved, distance, mass = 0, 0, 0.0, 0.0
     for row in range(len(z)):
         z[row] -= step * motion[row]
     for row in range(len(z)):
@@ -118,7 +120,8 @@ def _advance_rows(
         crossed += int(piece != regime[row])
         regime[row] = piece
         distance += cost[row] * (new - anchor[row]) * (new - anchor[row])
-    return crossed, moved, distance
+        mass += cost[row] * new * new
+    return crossed, moved, distance, mass
 
 
 @jit
