@@ -75,7 +75,7 @@ class Features:
     def row_work(self) -> float:
         """The cost of reading one row. A sparse value costs about two dense ones."""
         values, _, starts, _ = self.storage
-        return 4 + (2 * len(values) / (len(starts) - 1) if self.is_sparse else self.width)
+        return 4 + (2 * len(values) / max(len(starts) - 1, 1) if self.is_sparse else self.width)
 
     @property
     def outer_work(self) -> float:
@@ -137,7 +137,8 @@ class Features:
     @cached_property
     def typical_square(self) -> float:
         """The mean squared norm of a sample of the rows."""
-        return float(self.restrict(_sample(self.size)).squared_norms.mean())
+        with np.errstate(over="ignore"):
+            return float(self.restrict(_sample(self.size)).squared_norms.mean())
 
     @cached_property
     def typical_entries(self) -> Vector:

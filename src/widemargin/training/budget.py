@@ -15,7 +15,7 @@ from scipy.optimize import brentq
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.ladder import LOOSEST_GAP, SMALL
 from widemargin.solvers.linear.problem import POLISH
-from widemargin.solvers.report import Report
+from widemargin.solvers.report import Report, Status
 from widemargin.training.formulations import SoftMargin
 from widemargin.training.hard_margin import HardMargin, NotSeparableError
 from widemargin.training.routes import kernel_size, machine, solve
@@ -45,7 +45,9 @@ class SlackBudget:
         if self.budget == 0:
             return self._hard_margin(task, path)
         budget = path.midway() if self.budget is None else self.budget
-        if budget >= path.most_slack * (1 - 1e-9) or not path.reach(budget):
+        # A least slack that was cut short by the time limit proves nothing.
+        unbounded = budget >= path.most_slack * (1 - 1e-9) and (self.budget is not None or not task.job.out_of_time())
+        if unbounded or not path.reach(budget):
             raise ValueError(f"budget={self.budget} has no solution for {task.subject}. {path.describe_range()}")
         return path.answer(budget)
 
@@ -163,7 +165,8 @@ class _Path:
                 break
             if self._linear and strides >= 3 and budget < self.least_slack() * (1 - 1e-7):
                 return False
-            fit = self._fit(min(fit.C * _STRIDE, self._ceiling))
+            barely_begun = fit.slack > self.most_slack - 1e-4 * (self.most_slack - budget)
+            fit = self._fit(min(fit.C * _STRIDE ** (1 + 2 * barely_begun), self._ceiling))
             if self._linear and budget * (1 + 1e-7) >= fit.slack > budget:  # The least budget, as a message prints it.
                 return True
         return False
@@ -202,7 +205,7 @@ class _Path:
         return budget > 0 and self._miss(self._best(budget), budget) <= self._precision
 
     def _stopped(self) -> bool:
-        return self._fits[-1].machine.report.status in ("max_iter", "max_time")
+        return self._fits[-1].machine.report.status == "max_iter" or self._task.job.out_of_time()
 
     def _report(self, budget: float) -> Report:
         fit = self._best(budget)
@@ -212,7 +215,8 @@ class _Path:
         violation = max(soft.violation, (fit.slack - budget) / float(self._task.weights.sum()))
         met = fit.slack <= budget * (1 + self._tol) and violation <= self._tol
         met &= self._miss(fit, budget) <= self._tol if gap is None else gap <= max(self._tol, LOOSEST_GAP)
-        status = "converged" if met and soft.status == "converged" else last.status if self._stopped() else "stalled"
+        limit: Status = "max_iter" if last.status == "max_iter" else "max_time" if self._stopped() else "stalled"
+        status = "converged" if met and soft.status == "converged" else limit
         seconds = time.perf_counter() - self._began
         return Report(status, soft.norm, dual, soft.norm, 0.0, gap, violation, self._iterations, seconds, soft.verified)
 

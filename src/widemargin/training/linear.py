@@ -28,6 +28,8 @@ _LEAST_SAMPLED_WORK = 1e6
 
 def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> Search:
     """A search that polishes a small problem. `unit` is the size of the scores."""
+    if not np.isfinite(features.typical_square):
+        raise ValueError("The rows' squared norms overflow float64. Scale the features.")
     small = features.size <= SMALL_ROWS
     aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else goal
     return Search(goal, aim, max_iter, job)
@@ -40,7 +42,9 @@ def solve(
     # Targets far from zero would cancel in the dual objective.
     offset = 0.0
     if problem.free_intercept and not problem.side[0]:
-        offset = float(np.partition(problem.target, features.size // 2)[features.size // 2])
+        low, high, middle = problem.target.min(), problem.target.max(), features.size // 2
+        in_tube = high - low <= 2 * problem.epsilon  # The start is then the answer.
+        offset = float((low + high) / 2 if in_tube else np.partition(problem.target, middle)[middle])
         problem, start = replace(problem, target=problem.target - offset), start and _shifted(start, -offset)
     search = new_search(features, goal, float(np.abs(problem.target).mean()) or 1.0, max_iter, job)
     with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.

@@ -142,7 +142,7 @@ def fit_crammer_singer(
         start = Point(W * [[-0.5], [0.5]] if binary else W, np.empty_like(shares))
         project(shares * [1.0, -1.0] if binary else -shares, problem.labels, start.share)
     point, report = solve_multiclass(problem, Goal(options.tol), options.max_iter, job, start)
-    planes, W = _blank(1 if binary else len(present), X, keep), point.w - point.w.mean(axis=0)
+    planes, W = _blank(1 if binary else len(present), X, keep), point.w
     if binary:
         _record(planes, 0, features, rows, Point(W[1] - W[0], -point.share[:, 1]))
         return planes, report

@@ -12,8 +12,8 @@ import scipy.linalg
 from widemargin.operators.features import Features, prepare
 from widemargin.solvers.linear.problem import Point, Search
 
-# A QR factorisation of this many multiply-adds takes about 0.3 s.
-_LARGEST_FACTORISATION = 3e9
+# Each of the two LAPACK calls of a QR factorisation this large takes about 0.4 s.
+_LARGEST_FACTORISATION = 1e10
 _LARGEST_COPY = 5e7
 
 

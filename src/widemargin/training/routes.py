@@ -18,6 +18,7 @@ from widemargin.training.task import Machine, Task
 
 # Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
 _STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
+_TRIAL_STEPS_A_ROW = 100
 
 
 def solve(task: Task, problem: Problem) -> Solution:
@@ -45,12 +46,16 @@ def kernel_size(task: Task) -> float:
 
 def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solution:
     X, settings = task.data.X, task.data.settings
-    if len(task.rows) <= ladder.SMALL:
-        by_kernel = stiffness < _STIFF_WHEN_SMALL
-    else:
-        by_kernel = len(task.rows) < 2 * X.shape[1] and not sparse.issparse(X)
-    if by_kernel and (solution := ladder.solve(task.kernel, problem, settings, task.job)).report.status != "stalled":
-        return solution
+    count, trial = len(task.rows), None
+    if count <= ladder.SMALL and stiffness < _STIFF_WHEN_SMALL:  # Decomposition has less overhead, when it is quick.
+        trial = replace(settings, max_iter=_TRIAL_STEPS_A_ROW * count) if settings.max_iter is None else settings
+    elif ladder.SMALL < count < 2 * X.shape[1] and not sparse.issparse(X):
+        trial = settings
+    if trial is not None:
+        solution = ladder.solve(task.kernel, problem, trial, task.job)
+        status = solution.report.status
+        if status in ("converged", "max_time") or (status == "max_iter" and trial is settings):
+            return solution
     return solve_linear(X, problem, settings, task.job)
 
 

@@ -13,6 +13,8 @@ from widemargin.solvers.linear.problem import Bounds, LinearProblem, Search
 EPSILON = float(np.finfo(np.float64).eps)
 # The cost of one row in a loop over per-row state, in the units of `tiled`.
 STATE_WORK = 4
+# If w keeps meeting the goal and Xᵀβ does not, that is the sum's rounding error. The model is w, so it then stands.
+_MOST_REBUILDS = 4
 
 
 class Duals:
@@ -24,6 +26,7 @@ class Duals:
         self.share, self.pull = np.zeros(features.size), np.zeros(features.width)
         """`pull` is Xᵀβ, kept up to date as shares change."""
         self.residual = problem.target
+        self._rebuilt = 0
         if share is not None:
             self.share = np.clip(share, *self.limits())
             self.refresh()
@@ -45,11 +48,11 @@ class Duals:
         bounds, stretch = self._measure(w, self.residual, sums)
         if search.goal.shortfall(bounds) <= 1:
             self.refresh()
-            residual = self.residual
-            if math.isfinite(search.goal.violation):
-                w = self._as_the_duals_have_it(w, search)
-                sums = self._sums(residual := self.residual_at(w), 0.0)
-            bounds, stretch = self._measure(w, residual, sums)
+            bounds, stretch = self._measure(w, self.residual, sums)
+            if math.isfinite(search.goal.violation) and self._rebuilt < _MOST_REBUILDS:
+                w, self._rebuilt = self._as_the_duals_have_it(w, search), self._rebuilt + 1
+                residual = self.residual_at(w)
+                bounds, stretch = self._measure(w, residual, self._sums(residual, 0.0))
         search.offer(stretch * w, self.share, bounds)
         return bounds
 
@@ -69,15 +72,7 @@ class Duals:
             stretched = norm * (1 + excess) ** 2, self._sums(residual, excess)[0]
             if sum(stretched) < norm + loss:
                 return Bounds(*stretched, dual, violation), 1 + excess
-        if not problem.side[0] and self._is_nothing(norm, loss):
-            return Bounds(norm, loss, norm + loss, violation), 1.0
         return Bounds(norm, loss, dual, violation), 1.0
-
-    def _is_nothing(self, norm: float, loss: float) -> bool:
-        """Whether a constant fits the targets to within rounding. An optimum of zero has no relative gap."""
-        rounding = 1e-12 * self.problem.epsilon
-        flat = norm * self.features.typical_square <= (1e3 * rounding) ** 2
-        return flat and loss <= self.problem.cost.sum() * rounding ** (1 + self.problem.squared)
 
     def intercept_interval(self, residual: Vector) -> tuple[float, float]:
         """The changes of intercept that these shares allow. Shares within rounding of a limit count as at it."""
@@ -150,9 +145,9 @@ def _balance_shares(share: Vector, cost: Vector, cap: float, change: Vector) -> 
         total += cost[row] * share[row]
         positive += cost[row] * max(share[row], 0.0)
         room += cost[row] * min(size, cap - size)
-    if abs(total) <= EPSILON * positive:
-        return 0
     moved, roomy = 0, room >= abs(total)
+    if abs(total) <= (EPSILON if roomy else 1e-13) * positive:  # Limits that cancel exactly still sum with an error.
+        return 0
     factor = total / (room if roomy else max(positive, positive - total))
     for row in range(len(share)):
         size = abs(share[row])

@@ -22,6 +22,11 @@ _SUM_PENALTY = 0.02
 _SETTLED = 0.03
 
 
+def hopeless(search: Search) -> bool:
+    """Whether descent has barely begun to close the gap, as on columns of very different scales."""
+    return search.iterations >= 40 and search.bounds.gap > 0.9
+
+
 def sum_penalty(features: Features, cost: Vector) -> float:
     """ρ: small beside a row's squared norm, yet enough for a few rows to move the intercept."""
     return _SUM_PENALTY * max(features.typical_square, 0.1 / float(cost.mean()))
@@ -62,6 +67,8 @@ def solve_by_coordinates(
         allowance -= round_work + 2 * features.size * features.row_work
         duals.pull = w.copy()
         bounds = duals.certify(w, search)
+        if hopeless(search):
+            return
 
 
 def _candidates(duals: Duals, leeway: float) -> Indices:

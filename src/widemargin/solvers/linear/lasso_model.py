@@ -18,7 +18,7 @@ from widemargin.solvers.linear.problem import LinearProblem, Search
 from widemargin.solvers.linear.systems import cholesky, solve_factored
 
 _REDUCTION = 0.05
-_NARROW = 300
+_NARROW, _UNEVEN = 300, 1e4
 _COLUMN_SWEEPS, _GRAM_ROUNDS = 300, 10
 
 
@@ -39,11 +39,15 @@ class Model:
         stiffness, entries = 2 * self.problem.cost[places], np.append(columns, features.width - 1)
         weights, penalty = self.w[entries], self.penalty[entries]
         solved, can_factor = False, len(columns) <= WIDEST_FACTOR
-        if not can_factor or (features.is_sparse and features.width > _NARROW and len(places)):
+        if not can_factor or (features.is_sparse and features.width > _NARROW and len(places) and len(columns) > 20):
             roots = np.sqrt(stiffness)
             residual = np.append(roots * (self.problem.target * self.slack)[places], 0.0)
             by_column = features.scaled_columns(columns, places, roots)
-            solved = _on_columns(by_column, features.constant * roots, residual, weights, penalty, wanted, search)
+            # A huge column's slope must be exact to many digits, which takes Newton's method.
+            if can_factor and by_column.squared_norms.max(initial=0.0) > _UNEVEN * _middle(by_column.squared_norms):
+                wanted = 0.0
+            else:
+                solved = _on_columns(by_column, features.constant * roots, residual, weights, penalty, wanted, search)
         if not solved and can_factor:
             rows = features.restrict(places)
             if 2 * len(entries) < features.width:
@@ -56,6 +60,10 @@ class Model:
         target = np.zeros(features.width)
         target[entries] = weights
         return target
+
+
+def _middle(values: Vector) -> float:
+    return float(np.median(values[values > 0])) if values.any() else 0.0
 
 
 def _on_columns(

@@ -55,6 +55,7 @@ class Multiclass:
 
     def certify(self, W: Array, blame: Array, search: Search) -> tuple[Bounds, Array]:
         """Offer the pair to the search. Returns its bounds and the gains."""
+        W = W - W.mean(axis=0)  # What the classes share changes no gain, and only adds to the norm.
         gains, feasible = self.gains(W), self._balanced(blame) if self.free_intercept else blame
         dual = -float(self.cost @ feasible[self.own]) - 0.5 * float((self.penalty * self.pull(feasible) ** 2).sum())
         blamed = blame > 0

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.operators.feature_loops import Storage, row_add, row_dot
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.linear.coordinate import BURST_WORK, shuffle, sum_penalty
+from widemargin.solvers.linear.coordinate import BURST_WORK, hopeless, shuffle, sum_penalty
 from widemargin.solvers.linear.multiclass import Multiclass, project_row
 from widemargin.solvers.linear.problem import Point, Search
 
@@ -45,6 +45,8 @@ def solve_by_blocks(problem: Multiclass, search: Search, start: Point, allowance
                 break
         allowance -= problem.n_classes * features.size * features.row_work
         bounds, gains = problem.certify(W, blame, search)
+        if hopeless(search):
+            return
 
 
 @jit

@@ -75,7 +75,7 @@ class Bounds:
 class Goal:
     gap: float
     violation: float = math.inf
-    """When finite, it must hold for the scores of w = Xᵀβ, as the user of a dual solution would compute them."""
+    """When finite, the goal should also hold for w = Xᵀβ, as the user of a dual solution would compute it."""
 
     def shortfall(self, bounds: Bounds) -> float:
         """At most 1 when the goal is met."""

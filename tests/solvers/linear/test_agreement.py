@@ -1,0 +1,81 @@
+"""Every linear solver against Clarabel, or against another of ours where the problem is too large for it."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from tests.linear_oracle import KINDS, awkward, clarabel_optimum, make, objective, rounding
+from widemargin.solvers.linear import multiclass_newton, newton
+from widemargin.training import linear
+
+
+def assert_optimal(model, X, y, weights, best):
+    report, ours, noise = model.report_, objective(model, X, y, weights), rounding(model, X, y, weights)
+    assert report.status == "converged"
+    assert ours <= best * (1 + max(report.gap, 1e-8)) + noise
+    assert report.dual <= best * (1 + 1e-8) + noise
+    assert report.primal == pytest.approx(ours, rel=1e-7, abs=noise)
+    assert report.primal == pytest.approx(report.norm + report.loss)
+    assert report.gap <= model.tol
+
+
+@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("kind", KINDS)
+def test_awkward_problems(kind, seed):
+    model, X, y, weights = awkward(kind, seed)
+    assert_optimal(model.fit(X, y, weights), X, y, weights, clarabel_optimum(model, X, y, weights))
+
+
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [
+        ("hinge", 89),  # Far from the origin with no intercept: only the rotation resolves it.
+        ("hinge", 53),  # One column and a penalised intercept.
+        ("squared_hinge", 58),  # So large a C·‖x‖² that the slack is rounding error.
+        ("absolute", 388),  # The optimum is zero.
+        ("squared", 388),
+        ("crammer_singer", 204),  # Columns up to 1e9.
+        ("crammer_singer", 160),  # An outlier.
+    ],
+)
+def test_problems_near_the_limits_of_float64(kind, seed):
+    model, X, y, weights = awkward(kind, seed)
+    model.fit(X, y, weights)
+    best = clarabel_optimum(model, X, y, weights)
+    assert objective(model, X, y, weights) <= best * (1 + model.tol) + rounding(model, X, y, weights)
+
+
+def targets(kind, scores):
+    if kind in ("absolute", "squared"):
+        return scores[:, 0]
+    return scores[:, : 3 if kind == "crammer_singer" else 2].argmax(axis=1)
+
+
+@pytest.mark.parametrize("intercept", [{}, {"intercept_scaling": 1.0}, {"fit_intercept": False}])
+@pytest.mark.parametrize("kind", KINDS)
+def test_each_way_through_wide_data(kind, intercept, monkeypatch):
+    rng = np.random.default_rng(0)
+    X = sparse.random_array((520, 900), density=0.005, rng=rng, format="csr")
+    y = targets(kind, X @ rng.normal(size=(900, 3)) + 0.3 * rng.normal(size=(520, 3)) + [0.3, 0, 0])
+    model = make(kind, **intercept)
+    best = clarabel_optimum(model, X.toarray(), y)
+    assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    monkeypatch.setattr(linear, "_coordinate_allowance", lambda *_: 1.0)  # Coordinate descent hands over at once,
+    monkeypatch.setattr(linear, "can_rotate", lambda _: False)
+    for module in (newton, multiclass_newton):
+        monkeypatch.setattr(module, "WIDEST_FACTOR", 10)  # to conjugate gradients.
+    assert_optimal(model.fit(X, y), X, y, 1.0, best)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_tall_data_with_rare_columns(kind):
+    """Large enough to start from a sample and to leave rows out of rounds, both of which miss the rare columns."""
+    rng = np.random.default_rng(0)
+    X = np.column_stack([rng.normal(size=(3000, 4)) * [1, 30, 1e3, 0.1], rng.random((3000, 3)) < 0.002])
+    y = targets(kind, X / X.std(axis=0) @ rng.normal(size=(7, 3)) + rng.normal(size=(3000, 3)))
+    model = make(kind)
+    best = clarabel_optimum(model, X, y, 30.0)
+    X, y = np.tile(X, (30, 1)), np.tile(y, 30)
+    assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    threaded = make(kind, n_jobs=3).fit(X, y)
+    np.testing.assert_array_equal(threaded.coef_, model.set_params(n_jobs=1).fit(X, y).coef_)
