@@ -30,13 +30,12 @@ def solve(task: Task, problem: Problem) -> Solution:
     settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
     if stiffness < math.inf and task.data.choice.kernel == "linear":
         return _solve_linear_kernel(task, problem, stiffness)
-    if _STIFF_WHEN_LARGE < stiffness < math.inf and not small and (first := _solved_on_features(task, problem)):
-        final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
-        if settings.max_iter is None:
-            steps = first.report.iterations + final.report.iterations
-            final = replace(final, report=replace(final.report, iterations=steps))
-        return final
-    return ladder.solve(task.kernel, problem, settings, task.job)
+    first = _solved_on_features(task, problem) if _STIFF_WHEN_LARGE < stiffness < math.inf and not small else None
+    if first is None:
+        return ladder.solve(task.kernel, problem, settings, task.job)
+    final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
+    steps = min(first.report.iterations + final.report.iterations, settings.max_iter or math.inf)
+    return replace(final, report=replace(final.report, iterations=int(steps)))
 
 
 def kernel_size(task: Task) -> float:
