@@ -11,6 +11,7 @@ from widemargin.runtime.jit import jit
 from widemargin.runtime.threads import Threads
 
 READ_COST = 20  # Reading one stored value, in multiply-adds.
+_STRETCH = 2048  # Rows summed together. It is fixed, so that rounding does not follow the thread count.
 _VALUES_A_CALL = 2**21
 _DEFINITENESS_SAMPLE = 256
 
@@ -25,7 +26,16 @@ def gather(matrix: Array, slots: Indices, positions: Indices, dtype: np.dtype[An
 def combine(matrix: Array, slots: Indices, weights: Vector, positions: Indices, threads: Threads) -> Vector:
     """weights @ matrix[slots][:, positions], summed in float64."""
     sums, work = np.zeros(len(positions)), READ_COST * len(slots) * len(positions)
-    threads.split(lambda *part: _combine(matrix, slots, weights, positions, sums, *part), len(positions), work)
+    weights = np.concatenate([weights, np.zeros(3)])
+    in_a_row = bool((np.diff(positions) == 1).all())
+
+    def add(first: int, last: int) -> None:
+        for start in range(first * _STRETCH, last * _STRETCH, _STRETCH):
+            _combine(
+                matrix, slots, weights, positions[start : start + _STRETCH], in_a_row, sums[start : start + _STRETCH]
+            )
+
+    threads.split(add, -(-len(positions) // _STRETCH), work)
     return sums
 
 
@@ -40,23 +50,19 @@ def _gather(matrix: Array, slots: Indices, positions: Indices, block: Array, fir
 
 
 @jit
-def _combine(
-    matrix: Array, slots: Indices, weights: Vector, positions: Indices, sums: Vector, first: int, last: int
-) -> None:
-    places, totals = positions[first:last], sums[first:last]
-    in_a_row = True
-    for k in range(len(places)):
-        in_a_row &= places[k] == places[0] + k
-    for column in range(len(slots) if len(places) else 0):
-        weight = weights[column]
+def _combine(matrix: Array, slots: Indices, weights: Vector, places: Indices, in_a_row: bool, totals: Vector) -> None:
+    for column in range(0, len(slots), 4):  # Four at a time, to pass over the sums less often.
+        w0, w1, w2, w3 = weights[column], weights[column + 1], weights[column + 2], weights[column + 3]
+        end, start = len(slots) - 1, places[0] if in_a_row else 0
+        a, b = matrix[slots[column], start:], matrix[slots[min(column + 1, end)], start:]
+        c, d = matrix[slots[min(column + 2, end)], start:], matrix[slots[min(column + 3, end)], start:]
         if in_a_row:
-            source = matrix[slots[column], places[0] :]
             for k in range(len(places)):
-                totals[k] += weight * source[k]
+                totals[k] += w0 * a[k] + w1 * b[k] + w2 * c[k] + w3 * d[k]
         else:
-            source = matrix[slots[column]]
             for k in range(len(places)):
-                totals[k] += weight * source[np.uint64(places[k])]
+                at = np.uint64(places[k])
+                totals[k] += w0 * a[at] + w1 * b[at] + w2 * c[at] + w3 * d[at]
 
 
 class _GivenKernel:

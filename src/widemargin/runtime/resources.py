@@ -27,7 +27,13 @@ def _machine_cores() -> int:
 def _usable_cores() -> int:
     # joblib gives each worker process its share of the cores through this variable, as users do by hand.
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(_machine_cores(), int(share)) if share.isdigit() and int(share) > 0 else _machine_cores()
+    if share.isdigit() and int(share) > 0:
+        return min(_machine_cores(), int(share))
+    return 1 if _in_worker() else _machine_cores()  # A worker thread is not told its share.
+
+
+def _in_worker() -> bool:
+    return bool(get_active_backend()[0].nesting_level)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -50,8 +56,7 @@ def cache_bytes(cache_size: float | None) -> int:
     """Resolve `cache_size` (MB): None is a quarter of the memory, at most 4 GB, divided among joblib workers."""
     if cache_size is not None:
         return int(cache_size * MEGABYTE)
-    in_worker = get_active_backend()[0].nesting_level
-    siblings = _machine_cores() // _usable_cores() if in_worker else 1
+    siblings = _machine_cores() // _usable_cores() if _in_worker() else 1
     return min(_LARGEST_DEFAULT_CACHE, _memory_limit() // 4) // siblings
 
 

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from widemargin.operators.kernel import Kernel
-from widemargin.runtime.arrays import Indices
+from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.block import Block, Progress
 from widemargin.solvers.problem import Settings
@@ -62,7 +62,9 @@ class Decomposition:
             gained, left = self._gained, self._steps_left()
             # At a cold start every variable violates, so looking for a subset would be wasted.
             if (active := self._active(variables, survey) if self._rounds or survey.spread else None) is not None:
-                ending = self._descend_subset(kernel, variables, active, violation, target, floor)
+                reduction = _SMALL_SUBSET_REDUCTION if len(active) <= _WHOLE else _LARGE_SUBSET_REDUCTION
+                enough = max(0.95 * target, reduction * violation)
+                ending, _ = self.descend_subset(kernel, kernel, variables, active, enough, floor)
                 if ending != "reached":
                     return ending
                 selection = Selection()
@@ -98,18 +100,17 @@ class Decomposition:
         active = variables.slack(survey.high, survey.low) <= 0
         return active.nonzero()[0] if np.count_nonzero(active) < _SHRINK_BELOW * len(variables) else None
 
-    def _descend_subset(
-        self, kernel: Kernel, variables: Variables, active: Indices, violation: float, target: float, floor: float
-    ) -> Ending:
+    def descend_subset(
+        self, kernel: Kernel, for_others: Kernel, variables: Variables, active: Indices, goal: float, floor: float
+    ) -> tuple[Ending, Vector]:
+        """Move only the `active` variables, then update the others' gradients. Also returns the change in β."""
         subset = variables.take(active)
-        reduction = _SMALL_SUBSET_REDUCTION if len(active) <= _WHOLE else _LARGE_SUBSET_REDUCTION
-        goal = max(0.95 * target, reduction * violation)
         ending = self.descend(kernel, subset, lambda _: goal, floor)
         others = np.delete(np.arange(len(variables)), active)
         change = subset.beta - variables.beta[active]
-        variables.gradient[others] -= Scores(kernel, variables.rows[others], variables.repeats)(subset.rows, change)
+        variables.gradient[others] -= Scores(for_others, variables.rows[others], variables.repeats)(subset.rows, change)
         variables.beta[active], variables.gradient[active] = subset.beta, subset.gradient
-        return ending
+        return ending, change
 
     def _record(self, progress: Progress) -> None:
         self.steps += progress.steps

@@ -39,6 +39,7 @@ class _Ladder:
         repeats = bool(half) and problem.rows[0] == problem.rows[half]
         small = (half if repeats else len(problem.rows)) <= SMALL
         self._kernel = kernel.in_float64() if small else kernel
+        self._fastest = self._kernel
         self._aim = min(settings.tol, POLISH) if small else settings.tol
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
@@ -59,9 +60,10 @@ class _Ladder:
     def climb(self) -> Solution:
         variables = self._variables
         for attempt in range(_MOST_ATTEMPTS):
-            ending = self._descent.descend(self._kernel, variables, self._goal, _FLOOR * self._noise)
+            ending = self._descend()
             if self._kernel.dtype == np.float32 and not np.isfinite(variables.table[:LOWER]).all():
                 variables.beta[:], self._kernel = self._problem.start, self._kernel.in_float64()
+                self._fastest = self._kernel
                 self._recompute(np.arange(len(variables)), self._kernel)
                 continue
             survey = variables.survey()
@@ -77,6 +79,17 @@ class _Ladder:
         status: Status = "converged" if settled and tight else ending if ending != "reached" else "stalled"
         self._job.progress(1.0)
         return Solution(variables.beta, multipliers, variables.gradient, self._report(status, survey, bounds), worst)
+
+    def _descend(self) -> Ending:
+        """After a refinement only the recomputed variables move, and the others follow in the fastest precision."""
+        variables, floor = self._variables, _FLOOR * self._noise
+        if not self._inherited.any():
+            return self._descent.descend(self._kernel, variables, self._goal, floor)
+        exact, goal = np.flatnonzero(self._inherited == 0), self._goal(variables.survey())
+        ending, change = self._descent.descend_subset(self._kernel, self._fastest, variables, exact, goal, floor)
+        drift = ROUNDING[self._fastest.dtype.itemsize] * np.linalg.norm(change * variables.table[SCALE, exact])
+        self._inherited = np.where(self._inherited > 0, self._inherited + drift * self._row_scales, 0.0)
+        return ending
 
     @property
     def _noise(self) -> float:

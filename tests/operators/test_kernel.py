@@ -1,0 +1,117 @@
+"""Every kernel operator against the same float64 matrix."""
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from benchmarks.check import gram
+from widemargin.operators.cache import CachedKernel
+from widemargin.operators.computed import ComputedKernel
+from widemargin.operators.expansion import Expansion
+from widemargin.operators.functions import FUNCTIONS
+from widemargin.operators.kernel import ROUNDING
+from widemargin.operators.prepared import Prepared
+from widemargin.operators.stored import CalledKernel, StoredKernel
+from widemargin.runtime.threads import Threads
+
+PARAMETERS = (0.07, 0.5, 3)
+
+
+def rows_of(kind, count=300):
+    rng = np.random.default_rng(0)
+    if kind == "sparse":  # Some common features and many rare ones.
+        shares = np.r_[np.full(5, 0.7), np.full(400, 0.01)]
+        return sparse.csr_array(rng.random((count, 405)) * (rng.random((count, 405)) < shares))
+    X = rng.random((count, 200 if kind == "wide" else 7))
+    return X * (X > 0.3)
+
+
+def computed(X, name, threads):
+    return ComputedKernel(Prepared(X, FUNCTIONS[name](*PARAMETERS), threads), threads)
+
+
+@pytest.fixture(params=[computed])
+def make_kernel(request):
+    """A function of (X, kernel name, threads) for each operator that computes from features."""
+    return request.param
+
+
+def assert_matches(kernel, matrix, slack=1.0):
+    rng, count = np.random.default_rng(1), len(matrix)
+    rows, columns = rng.permutation(count)[: count - 37], rng.permutation(count)[: count // 2 + 1]
+    weights, (row_scales, column_scales) = rng.normal(size=len(columns)), kernel.rounding_scales()
+    unit = slack * ROUNDING[kernel.dtype.itemsize]
+    error = np.abs(kernel.restrict(rows)(columns, weights) - matrix[np.ix_(rows, columns)] @ weights)
+    assert (error <= 4 * unit * row_scales[rows] * np.linalg.norm(weights * column_scales[columns])).all()
+    block = kernel.block(rows)
+    error = np.abs(block[:, : len(rows)] - matrix[np.ix_(rows, rows)])
+    assert (error <= 4 * unit * np.outer(row_scales[rows], column_scales[rows]) + 1e-300).all()
+    assert np.isfinite(block).all()
+    assert not kernel.restrict(rows)(columns[:0], weights[:0]).any()
+
+
+@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse"])
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_values_are_within_the_rounding_estimate(make_kernel, name, kind):
+    X = rows_of(kind)
+    kernel, matrix = make_kernel(X, name, Threads()), gram(X, X, name, *PARAMETERS)
+    assert kernel.dtype == np.float32
+    assert_matches(kernel, matrix)
+    assert_matches(kernel.in_float64(), matrix, slack=4)  # The reference rounds too.
+
+
+def test_more_columns_than_one_batch(make_kernel):
+    X = rows_of("sparse", 2300)
+    assert_matches(make_kernel(X, "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_far_rows_keep_their_distances(make_kernel, storage):
+    X = rows_of("narrow")
+    X[150:, 1] += 1e9
+    assert_matches(make_kernel(storage(X), "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))
+
+
+@pytest.mark.parametrize("slots", [10, 70, 300])
+def test_cache_gives_the_same_products_at_any_size(slots):
+    X, rng = rows_of("wide"), np.random.default_rng(2)
+    source, everything = computed(X, "rbf", Threads()), np.arange(300)
+    kernel = CachedKernel(source, everything, slots * 384 * 4)
+    for rows in (everything, everything[::3], everything[100:], everything):
+        product = kernel.restrict(rows)
+        for _ in range(4):
+            columns, weights = rng.permutation(rows)[:90], rng.normal(size=90)
+            np.testing.assert_allclose(product(columns, weights), source.restrict(rows)(columns, weights), atol=1e-5)
+        np.testing.assert_allclose(kernel.block(columns)[:, :90], source.block(columns)[:, :90], atol=1e-6)
+
+
+def test_cache_computes_each_column_once_while_it_fits(monkeypatch):
+    source, everything, written = computed(rows_of("wide"), "rbf", Threads()), np.arange(300), []
+    write = source.write
+    monkeypatch.setattr(
+        source, "write", lambda panels, columns, *rest: (written.extend(columns), write(panels, columns, *rest))
+    )
+    kernel = CachedKernel(source, everything, 2**20)
+    for rows in (everything, everything[:50], everything[50:]):
+        kernel.restrict(rows)(everything[:80], np.ones(80))
+    assert sorted(written) == list(range(80))
+
+
+def test_given_matrices():
+    X = rows_of("narrow")
+    matrix = gram(X, X, "rbf", 1.0)
+    for kernel in (StoredKernel(matrix, Threads()), CalledKernel(lambda a, b: matrix[np.ix_(a, b)], 300, Threads())):
+        assert kernel.positive_definite
+        assert_matches(kernel, matrix)
+    assert not StoredKernel(gram(X, X, "sigmoid", 1.0, -1.0), Threads()).positive_definite
+
+
+@pytest.mark.parametrize("kind", ["narrow", "sparse"])
+def test_expansion_scores_a_row_the_same_alone_and_in_a_batch(kind):
+    X, intercepts = rows_of(kind, 800), np.array([0.1, -0.2, 0.0])
+    weights = sparse.random_array((700, 3), density=0.5, rng=0, data_sampler=lambda size: np.cos(np.arange(size)))
+    expansion = Expansion(X[:700], weights, FUNCTIONS["rbf"](*PARAMETERS), Threads())
+    batch = expansion.at(X[700:], intercepts, 1e-3, Threads())
+    np.testing.assert_allclose(batch.T, gram(X[700:], X[:700], "rbf", PARAMETERS[0]) @ weights + intercepts, atol=1e-4)
+    for row in (0, 57):
+        assert (expansion.at(X[700 + row : 701 + row], intercepts, 1e-3, Threads())[:, 0] == batch[:, row]).all()

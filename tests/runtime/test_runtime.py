@@ -1,0 +1,80 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+from joblib import Parallel, delayed, parallel_config
+from threadpoolctl import threadpool_info
+
+from widemargin.runtime.jit import jit
+from widemargin.runtime.resources import cache_bytes, serial_blas, thread_count
+from widemargin.runtime.simd import REGISTER_BYTES, exp2, load, store
+from widemargin.runtime.threads import Threads
+
+
+@jit
+def _exp2_in_place(values):
+    for start in range(0, len(values), REGISTER_BYTES // values.itemsize):
+        store(values, start, exp2(load(values, start, 1)))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_exp2_is_accurate_to_the_last_places(dtype):
+    x = np.r_[np.linspace(-70, 3, 4095), 0].astype(dtype)
+    values = x.copy()
+    _exp2_in_place(values)
+    np.testing.assert_allclose(values, np.exp2(x.astype(float)), rtol=2 * np.finfo(dtype).eps)
+    assert values[-1] == 1
+
+
+def test_threads_keep_order_and_pass_errors_on():
+    with Threads(3) as threads:
+        assert threads.map(lambda x: x * x, range(50)) == [x * x for x in range(50)]
+        nested = threads.side_by_side(lambda x: sum(threads.map(abs, range(-x, 0))), range(20))
+        assert nested == [x * (x + 1) // 2 for x in range(20)]
+        with pytest.raises(ZeroDivisionError):
+            threads.side_by_side(lambda x: 1 / x, range(5))
+
+
+def test_blas_limit_lasts_until_the_last_user_leaves():
+    def counts():
+        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
+
+    before, first, second = counts(), serial_blas(), serial_blas()
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert set(counts()) <= {1}
+    second.__exit__(None, None, None)
+    assert counts() == before
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading"])
+def test_joblib_workers_share_the_cores_and_the_memory(backend):
+    cores, memory = thread_count(None), cache_bytes(None)
+    with parallel_config(backend):
+        shares = Parallel(cores)(delayed(function)(None) for function in (thread_count, cache_bytes))
+    assert shares == [1, memory // cores]
+
+
+def test_compiled_code_follows_a_change_in_an_imported_helper(tmp_path):
+    package = tmp_path / "widemargin"
+    (package / "runtime").mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "runtime" / "jit.py").write_text(Path(sys.modules[jit.__module__].__file__).read_text())
+    header = "from widemargin.runtime.jit import jit\n"
+    (package / "user.py").write_text(
+        header + "from widemargin.helper import value\n@jit\ndef get():\n    return value()\n"
+    )
+    script = textwrap.dedent("""
+        from widemargin.user import get
+        print(get(), sum(get.stats.cache_hits.values()))
+    """)
+
+    def run(value):
+        (package / "helper.py").write_text(f"{header}@jit\ndef value():\n    return {value}\n")
+        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
+        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+
+    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]
