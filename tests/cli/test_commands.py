@@ -18,6 +18,7 @@ from sklearn.svm import SVC
 
 import widemargin
 from widemargin.io import files
+from widemargin.tables import fitting
 from widemargin.tables.folds import make_folds
 
 FIXED = "--C 2 --gamma 0.3"
@@ -80,6 +81,15 @@ def test_repeated_rows_with_random_labels_score_at_chance(run):
     facts = run("train data.csv --target y --C 100 --gamma 5 --test data.csv --json").json()
     assert facts["cv_score"] < 0.62
     assert facts["test_score"] == 1
+
+
+def test_a_large_file_is_tuned_and_scored_on_samples_and_fitted_whole(run, people, monkeypatch):
+    monkeypatch.setattr(fitting, "TUNING_ROWS", 50)
+    monkeypatch.setattr(fitting, "SCORING_ROWS", 110)
+    trained = run("train people.csv --target buys --json")
+    assert "Tuning on a sample of 50 rows.\nRefining gamma on a sample of 110 rows." in trained.err
+    assert (trained.json()["rows"], trained.json()["cv"]["rows"]) == (150, 110)
+    assert trained.json()["cv_score"] > 0.8
 
 
 def test_regression_is_in_the_targets_units(run, people):
