@@ -61,7 +61,7 @@ def check(
     )
 
 
-def _scores(model: Any, X: Matrix, beta: Array) -> Array:
+def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> Array:
     support = np.flatnonzero(beta)
     if not len(support):
         return np.zeros(X.shape[0])
@@ -72,6 +72,11 @@ def _scores(model: Any, X: Matrix, beta: Array) -> Array:
         and abs(beta.sum()) <= 1e-9 * np.abs(beta).sum()
     ):
         X = X - np.median(X, axis=0)  # A zero sum makes the shift a constant, and the products keep their digits.
+    if model.kernel == "linear":
+        # Σβx cancels on unscaled data. The model's own w is used where it equals that sum to within its rounding.
+        w, rounding = X.T @ beta, 1e-14 * (abs(X).T @ np.abs(beta))
+        stated = dense(getattr(model, "coef_", w[None]))[pair]
+        return X @ next((each for each in (stated, -stated) if (np.abs(each - w) <= rounding).all()), w)
     parameters = model.kernel, getattr(model, "gamma_", model.gamma), model.coef0, model.degree
     vectors, step = X[support], max(1, 4_000_000 // len(support))
     return np.concatenate(
@@ -96,7 +101,7 @@ def _classification(model: Any, X: Matrix, y: Array, weights: Array, form: str) 
             cost = model.C_[pair] if form == "BudgetSVC" else getattr(model, "C", np.inf)
         bound, beta = signs * cost * weights[rows], signs * alpha
         groups = [np.arange(len(rows))] if getattr(model, "fit_intercept", True) else []
-        yield _scores(model, X[rows], beta), beta, signs, np.minimum(bound, 0), np.maximum(bound, 0), groups
+        yield _scores(model, X[rows], beta, pair), beta, signs, np.minimum(bound, 0), np.maximum(bound, 0), groups
 
 
 def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Iterator[tuple[Any, ...]]:

@@ -103,7 +103,7 @@ class Prepared:
             if function.growth is None:
                 offsets = lengths / -function.power
                 return Side(rows.head, tail, offsets, ones, 1 - offsets * math.log(2), non_zeros)
-            scales = np.sqrt(function.growth(lengths))
+            scales = np.sqrt(function.growth(lengths)) + 1e-150  # Never zero, so that they can divide.
         return Side(rows.head, tail, np.zeros(count), scales, scales, non_zeros)
 
 

@@ -73,7 +73,7 @@ class _GivenKernel:
     block: Callable[[Indices], Array]
 
     def _describe(self, diagonal: Vector, precision: float) -> None:
-        self._scales = np.sqrt(np.abs(diagonal))
+        self._scales = np.sqrt(np.abs(diagonal)) + 1e-150
         # A sample can prove a matrix indefinite, never the reverse.
         sample = np.arange(0, len(diagonal), -(-len(diagonal) // _DEFINITENESS_SAMPLE))
         eigenvalues = np.linalg.eigvalsh(self.block(sample)[:, : len(sample)])

@@ -17,6 +17,7 @@ from numba.core.serialize import dumps
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A callee inherits these, so `nnan` and `ninf` are never allowed: bounds are infinite and results are checked.
+# `reassoc` can fold away `isfinite`, which Numba writes as x − x: compare with infinity instead.
 _FASTMATH = {"contract", "reassoc", "nsz"}
 _SOURCES = Path(__file__).parents[2]
 _OWN_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import", re.MULTILINE)

@@ -10,7 +10,7 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, group_of
+from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, group_of, moved
 
 MOST_FREE = 2400  # One factor of this size takes about 0.15 s.
 _JITTER = {4: 1e-6, 8: 1e-14}  # Relative to K's diagonal: a little above the rounding error of H.
@@ -87,12 +87,12 @@ def _walk(factor: Array, jitter: Vector, table: Array, members: Indices, pivots:
         for k in range(len(moves)):
             if moves[k] != 0:
                 reach = ((upper[k] if moves[k] > 0 else lower[k]) - beta[k]) / moves[k]
-                if not math.isfinite(moves[k]):
+                if not abs(moves[k]) < np.inf:
                     return step
                 if reach < length:
                     length, blocked = reach, k
         for k in range(len(moves)):
-            beta[k] = min(max(beta[k] + length * moves[k], lower[k]), upper[k])
+            beta[k] = moved(beta[k], length * moves[k], lower[k], upper[k])
         if blocked < 0:
             return step
         beta[blocked] = upper[blocked] if moves[blocked] > 0 else lower[blocked]

@@ -64,6 +64,6 @@ def solve_series(
         for i in range(size):
             beta[k, i], scores[k, i] = table[BETA, i], linear[k, i] - table[GRADIENT, i]
         intercepts[k] = (high[0] + low[0]) / 2
-        if not (solved and np.isfinite(intercepts[k])):
+        if not (solved and abs(intercepts[k]) < np.inf):
             return k
     return len(parents)

@@ -9,7 +9,7 @@ import numpy as np
 from widemargin.runtime.arrays import Array
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import REGISTER_BYTES, add_into, aligned, filled, largest, load, store, where_greater
-from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, group_of
+from widemargin.solvers.variables import BETA, GRADIENT, LOWER, UPPER, group_of, moved
 
 _REGISTERS = 2  # Two independent maxima hide the latency of each.
 _RUN = 16  # Terms summed in K's precision before float64 takes over.
@@ -76,8 +76,7 @@ def smo(gram: Array, table: Array, groups: int, goal: float, reduction: float, m
             rise, fall = upper[i] - beta[i], beta[j] - lower[j]
             bend = (np.float64(work[1, i]) - gram[i, j]) + (np.float64(work[1, j]) - gram[i, j])
             step = min((high - work[0, j]) / max(bend, least_curvature), rise, fall)
-            beta[i] = upper[i] if step == rise else min(beta[i] + step, upper[i])
-            beta[j] = lower[j] if step == fall else max(beta[j] - step, lower[j])
+            beta[i], beta[j] = moved(beta[i], step, lower[i], upper[i]), moved(beta[j], -step, lower[j], upper[j])
             work[3 + 2 * group, i], work[4 + 2 * group, i] = 0.0 if beta[i] < upper[i] else -np.inf, 0.0
             work[3 + 2 * group, j], work[4 + 2 * group, j] = 0.0, 0.0 if beta[j] > lower[j] else np.inf
             steps, settled = steps + 1, 0
@@ -90,16 +89,16 @@ def update_gradient(gram: Array, table: Array, before: Array) -> float:
     """Bring the block's gradient up to date with β's change from `before`. Returns the fall of the objective."""
     size, stride = table.shape[1], gram.shape[1]
     lanes = 4 * REGISTER_BYTES // gram.itemsize
-    moved, change, count = np.empty(size, np.int64), np.empty(size), 0
+    starts, change, count = np.empty(size, np.int64), np.empty(size), 0
     for k in range(size):
-        moved[count], change[count] = k * stride, table[BETA, k] - before[k]
+        starts[count], change[count] = k * stride, table[BETA, k] - before[k]
         count += change[count] != 0
     sums = np.zeros(stride)
     for start in range(0, count, _RUN):
         for k in range(0, size, lanes):
             total = filled(gram, 0, 4)
             for entry in range(start, min(start + _RUN, count)):
-                total = total + load(gram, moved[entry] + k, 4) * change[entry]
+                total = total + load(gram, starts[entry] + k, 4) * change[entry]
             add_into(sums, k, total)
     gain = 0.0
     for k in range(size):

@@ -16,7 +16,8 @@ def fill(room: Vector, total: float, order: Indices | None = None) -> Vector:
     if order is None:
         order = np.argsort(np.arange(len(room)) * 2654435761 % 2**32)
     amounts, sorted_room = np.empty(len(room)), np.minimum(room[order], total)
-    amounts[order] = np.clip(total - (np.cumsum(sorted_room) - sorted_room), 0, sorted_room)
+    left, rounding = total - (np.cumsum(sorted_room) - sorted_room), 1e-14 * total
+    amounts[order] = np.where(left >= sorted_room - rounding, sorted_room, np.where(left > rounding, left, 0.0))
     return amounts
 
 

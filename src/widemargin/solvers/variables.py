@@ -87,6 +87,13 @@ def group_of(upper: float, groups: int) -> int:
 
 
 @jit
+def moved(beta: float, step: float, lower: float, upper: float) -> float:
+    """β + step. One that ends a rounding error short of its bound goes to it, or it would count as free."""
+    bound = upper if step > 0 else lower
+    return bound if step != 0 and abs(bound - beta) - abs(step) <= 1e-14 * (abs(beta) + abs(step)) else beta + step
+
+
+@jit
 def survey_table(
     table: Array, groups: int, errors: Vector
 ) -> tuple[tuple[float, float], tuple[float, float], float, float, int, float]:
