@@ -22,7 +22,8 @@ export DEMO_DATA
 demo: .venv/installed-plain
 	mkdir -p build/demo
 	$(BIN)/python -c "$$DEMO_DATA"
-	$(BIN)/widemargin train build/demo/train.csv --target diagnosis --test build/demo/test.csv -o build/demo/model.wm
+	$(BIN)/widemargin train build/demo/train.csv --target diagnosis --test build/demo/test.csv -o build/demo/model.wm \
+		--report build/demo/report.html
 	$(BIN)/widemargin predict build/demo/model.wm build/demo/test.csv -o build/demo/predictions.csv
 
 test: .venv/installed-test

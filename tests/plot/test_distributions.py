@@ -15,7 +15,7 @@ def test_bars_part_the_rows_at_the_boundary_and_the_edge(thirteen, ax):
     X, y = thirteen
     plot.margins(SVC(kernel="linear").fit(X, y), X, y, ax=ax)
     assert [count_below(ax, limit) for limit in (0, 1, np.inf)] == [1, 2, 13]
-    assert ax.get_title() == "7.7% on the wrong side, 7.7% more inside the margin"
+    assert ax.get_title() == "7.7% on the wrong side, 7.7% inside the margin"
 
 
 def test_several_classes_regression_and_one_class(ax):

@@ -7,12 +7,13 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
-from widemargin.cli import evaluate, inspect, predict, svm_predict, svm_scale, svm_train, train
+from widemargin.cli import evaluate, explore, inspect, predict, report, svm_predict, svm_scale, svm_train, train
 from widemargin.cli.terminal import plain_messages
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in train.train, predict.predict, evaluate.evaluate, inspect.inspect:
+for _command in train.train, predict.predict, evaluate.evaluate, inspect.inspect, report.report:
     app.command(no_args_is_help=True)(_command)
+app.command()(explore.explore)
 # LIBSVM's flags, such as -w-1, fit no option parser, so these commands get their words as typed.
 for _tool in svm_train.svm_train, svm_predict.svm_predict, svm_scale.svm_scale:
     app.command(context_settings={"ignore_unknown_options": True}, no_args_is_help=True)(_tool)

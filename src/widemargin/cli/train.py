@@ -39,6 +39,7 @@ def train(
     ] = None,
     task: Annotated[Literal["classification", "regression"] | None, Option(help="[default: from the target]")] = None,
     test: Annotated[str | None, Option(metavar="FILE", help="Also score the model on this file.")] = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Also explain the model in this HTML page.")] = None,
     drop: Annotated[list[str] | None, _columns("Leave these out.")] = None,
     keep: Annotated[list[str] | None, _columns("Use these, though they look like identifiers, text or dates.")] = None,
     categorical: Annotated[list[str] | None, _columns("Read these as categories, even if they are numbers.")] = None,
@@ -88,6 +89,10 @@ def train(
         raise BadParameter("the results go to standard output, so the model needs a file.", param_hint="--output")
     output = output or ("model" if data == "-" else _DATA_SUFFIXES.sub("", Path(data).name)) + ".wm"
     check_writable(output, data, test)
+    if report is not None:
+        if report == "-" or Path(report).resolve() == Path(output).resolve():
+            raise BadParameter("the report needs a file of its own.", param_hint="--report")
+        check_writable(report, data, test)
     scale = scale and kernel != "chi2"  # That kernel compares counts, which centring would make negative.
     recipe = Recipe(
         kernel, C, gamma, degree, coef0, epsilon, nu, hard_margin, budget, _class_weights(class_weight),
@@ -112,6 +117,11 @@ def train(
         show_json(facts | {"test_score": test_scores and test_scores["score"], "test": test_scores, "file": output})
     else:
         show_rows(summary.model_rows(facts) + (summary.score_rows("test", test_scores) if test_scores else []))
+    if report is not None:
+        from widemargin.cli.report_page import write_report
+
+        write_report(report, model, examples, data, (test, test_scores) if test and test_scores else None)
+        say(f"Wrote the report to {report}.")
 
 
 def _task_note(examples: "Examples", guessed: bool) -> str:

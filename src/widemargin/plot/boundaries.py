@@ -13,7 +13,7 @@ from sklearn.base import is_regressor
 
 from widemargin.estimators.margins import margin_of
 from widemargin.plot import marks, style, views
-from widemargin.plot.fields import Field, Plane, limits_of
+from widemargin.plot.fields import Field, limits_of
 from widemargin.plot.scene import Scene
 from widemargin.plot.tubes import draw_tube
 from widemargin.runtime.arrays import Array
@@ -117,7 +117,7 @@ def _classifier(
     ax: Axes, scene: Scene, view: views.View, field: Field | None, slack: bool, units: Array
 ) -> list[Artist]:
     clearance, place = scene.clearances(scene.features, scene.y)
-    keys, plane = marks.rows(ax, view.points, scene.y, scene.class_names), None
+    keys, step = marks.rows(ax, view.points, scene.y, scene.class_names), None
     if field is not None:
         is_binary, regions = len(scene.class_names) == 2, np.unique(field.winner)
         for region in regions:
@@ -127,27 +127,18 @@ def _classifier(
         margin = views.unit_of(scene) if is_binary else None
         edge = "margin's edge" if margin is None else f"edge (margin {margin:.3g})"
         keys += [style.key_line("boundary", **style.BOUNDARY), style.key_line(edge, **style.EDGE)]
-        plane = field.as_plane(view) if is_binary and not view.is_slice else None
-        if plane is not None and margin is not None:
-            _measure(ax, field, plane, view.points, margin)
+        step = field.normal_step(view) if is_binary and not view.is_slice else None
+        if step is not None and margin is not None:
+            _measure(ax, field, step, view.points, margin)
     if hasattr(scene.estimator, "support_"):
         keys += marks.rings(ax, view.points, scene.support)
     else:
         keys += marks.rings(ax, view.points, place != "beyond", "on or past its edge")
     if view.is_slice or field is None:
-        return keys + marks.crosses(ax, view.points, _misclassified(scene))
+        return keys + marks.crosses(ax, view.points, scene.predicted_places(scene.features) != scene.y)
     short = np.isin(place, ("inside", "misclassified")) & np.isfinite(view.points).all(axis=1) & slack
-    starts, classes = view.points[short], scene.y[short]
-    if plane is not None:
-        return keys + marks.slack(ax, starts, starts + np.outer((2 * classes - 1) * (1 - clearance[short]), plane.step))
-    ends = np.empty_like(starts)
-    for own in np.unique(classes):
-        ends[classes == own] = field.nearest_on_edge(own, starts[classes == own], units)
-    return keys + marks.slack(ax, starts, ends)
-
-
-def _misclassified(scene: Scene) -> Array:
-    return np.asarray(scene.estimator.predict(scene.features) != scene.estimator.classes_[scene.y])
+    ends = field.slack_ends(view.points[short], scene.y[short], clearance[short], step, units)
+    return keys + marks.slack(ax, view.points[short], ends)
 
 
 def _one_class(ax: Axes, scene: Scene, view: views.View, field: Field | None) -> list[Artist]:
@@ -170,15 +161,15 @@ def _trace(ax: Axes, field: Field, regions: Any, level: float, name: str, look: 
     ax.add_collection(LineCollection(lines, zorder=3.5, gid=name, **look), autolim=False)
 
 
-def _measure(ax: Axes, field: Field, plane: Plane, points: Array, margin: float) -> None:
+def _measure(ax: Axes, field: Field, step: Array, points: Array, margin: float) -> None:
     """An arrow from the boundary to an edge, in the emptiest place where it and its label fit."""
     if not (lines := field.lines(1, 0.0)):
         return
     corner, sides = np.array([field.xs[0], field.ys[0]]), np.array([np.ptp(field.xs), np.ptp(field.ys)])
-    outward = plane.step / sides / np.linalg.norm(plane.step / sides)
+    outward = step / sides / np.linalg.norm(step / sides)
     starts = np.tile(np.concatenate(lines), (2, 1))
     signs = np.repeat([1.0, -1.0], len(starts) // 2)[:, None]
-    ends = starts + signs * plane.step
+    ends = starts + signs * step
     labels = ends + signs * outward * (0.07, 0.05) * sides
     on_page = (np.stack([starts, ends, labels]) - corner) / sides
     fits = (np.abs(on_page - 0.5) < (0.44, 0.45)).all(axis=(0, 2))
@@ -189,8 +180,7 @@ def _measure(ax: Axes, field: Field, plane: Plane, points: Array, margin: float)
     best = np.where(fits, room, -1).argmax()
     arrow = {"arrowstyle": "<|-|>", "color": style.INK, "mutation_scale": 7, "shrinkA": 0, "shrinkB": 0, "lw": 1}
     ax.annotate("", tuple(ends[best]), tuple(starts[best]), arrowprops=arrow, zorder=5, gid="width")
-    box = {"boxstyle": "round,pad=0.2", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
-    ax.annotate(f"{margin:.3g}", tuple(labels[best]), ha="center", va="center", fontsize="small", bbox=box, zorder=5)
+    marks.tag(ax, f"{margin:.3g}", labels[best])
 
 
 def _own_lines(ax: Axes, scene: Scene, lines: Hyperplanes, columns: Sequence[int], limits: Array) -> list[Artist]:

@@ -42,8 +42,7 @@ def draw_margins(scene: Scene, ax: Axes | None) -> Axes:
         values, place = scene.clearances(scene.features, scene.y)
         values = np.where(place == "on", 1.0, values)  # Rounding must not spread these over two bars.
         label, zero, edge, edges = "y·f(x)", "boundary", "margin's edge", [1.0]
-        wrong = "on the wrong side" + (" of a boundary" if len(scene.class_names) > 2 else "")
-        note = f"{np.mean(values < 0):.1%} {wrong}, {np.mean(place == 'inside'):.1%} more inside the margin"
+        note = f"{np.mean(values < 0):.1%} on the wrong side, {np.mean(place == 'inside'):.1%} inside the margin"
     elif is_regressor(scene.estimator):
         values = scene.y - scene.predictions(scene.features)
         label, zero, edge, note = f"residual: {style.literal(scene.target_name)} − prediction", "no error", "", ""

@@ -1,7 +1,7 @@
 """A model's scores over the page, and the geometry that follows from them."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from contourpy import contour_generator
@@ -19,16 +19,6 @@ _MOST_VALUES = 2**24
 
 
 @dataclass(frozen=True)
-class Plane:
-    """A score that is linear on the page: `gradient`·p + `offset`."""
-
-    gradient: Vector
-    offset: float
-    step: Vector
-    """The move along the model's own normal that raises the score by 1."""
-
-
-@dataclass(frozen=True)
 class Field:
     xs: Vector
     ys: Vector
@@ -38,10 +28,10 @@ class Field:
     """y·f(x) for that class: 0 on a boundary and 1 on the edge of a margin."""
 
     @classmethod
-    def over(cls, scene: Scene, view: View, limits: Array) -> Self | None:
+    def over(cls, scene: Scene, view: View, limits: Array, count: int | None = None) -> Self | None:
         if view.lift is None and view.margin is None:
             return None
-        count = _resolution(scene)
+        count = count or _resolution(scene)
         xs, ys = (np.linspace(low, high, count) for low, high in limits)
         grid, estimator = _grid(xs, ys), scene.estimator
         if view.lift is None:
@@ -49,8 +39,7 @@ class Field:
         elif len(scene.class_names) <= 2:
             scores = estimator.decision_function(view.lift(grid))
         else:
-            features, order = view.lift(grid), np.argsort(estimator.classes_)
-            winner = order[np.searchsorted(estimator.classes_, estimator.predict(features), sorter=order)]
+            winner = scene.predicted_places(features := view.lift(grid))
             # Where the votes go round in a circle the winner has lost a pair, but the point is still in its region.
             lead = np.maximum(scene.clearances(features, winner)[0], 1e-9)
             return cls(xs, ys, winner.reshape(count, count), lead.reshape(count, count))
@@ -65,7 +54,22 @@ class Field:
         found = contour_generator(self.xs, self.ys, self.of_class(place), line_type="Separate").lines(level)
         return [np.asarray(line) for line in found]
 
-    def nearest_on_edge(self, place: int, points: Array, units: Vector) -> Array:
+    def outlines(self, place: int, level: float) -> list[Array]:
+        """Closed curves around where a class leads by at least `level`, and around the holes in that."""
+        generator = contour_generator(self.xs, self.ys, self.of_class(place), fill_type="OuterOffset")
+        areas: Any = generator.filled(level, np.inf)
+        return [ring for points, starts in zip(*areas, strict=True) for ring in np.split(points, starts[1:-1])]
+
+    def slack_ends(self, points: Array, places: Array, clearances: Vector, step: Vector | None, units: Vector) -> Array:
+        """Where each row that falls short would reach its own edge."""
+        if step is not None:
+            return np.asarray(points + np.outer((2 * places - 1) * (1 - clearances), step))
+        ends = np.empty_like(points)
+        for place in np.unique(places):
+            ends[places == place] = self._nearest_on_edge(place, points[places == place], units)
+        return ends
+
+    def _nearest_on_edge(self, place: int, points: Array, units: Vector) -> Array:
         """The nearest point of a class's edge, in `units` of each axis. NaN if the page has no such edge."""
         if not (lines := self.lines(place, 1.0)):
             return np.full_like(points, np.nan)
@@ -73,8 +77,8 @@ class Field:
         edge = np.concatenate([(line[:-1] + shares * np.diff(line, axis=0)).reshape(-1, 2) for line in lines])
         return np.asarray(edge[KDTree(edge / units).query(points / units)[1]])
 
-    def as_plane(self, view: View) -> Plane | None:
-        """For two classes: the plane that the scores lie in, if they do."""
+    def normal_step(self, view: View) -> Vector | None:
+        """For two classes whose score is linear on the page: the move along the model's normal that adds 1 to it."""
         scores, corner = self.of_class(1), np.array([self.xs[0], self.ys[0]])
         sides = np.array([self.xs[-1], self.ys[-1]]) - corner
         gradient = np.array([scores[0, -1] - scores[0, 0], scores[-1, 0] - scores[0, 0]]) / sides
@@ -86,7 +90,7 @@ class Field:
             features = dense(view.lift(corner + np.vstack([np.zeros(2), np.diag(sides)])))
             stretch = features[1:] - features[0]
             normal = sides * (np.linalg.pinv(stretch @ stretch.T, rcond=1e-24) @ (gradient * sides))
-        return Plane(gradient, float(scores[0, 0] - gradient @ corner), normal / (gradient @ normal))
+        return np.asarray(normal / (gradient @ normal))
 
 
 def _grid(xs: Vector, ys: Vector) -> Array:

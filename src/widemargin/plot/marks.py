@@ -10,6 +10,9 @@ from matplotlib.collections import LineCollection
 from widemargin.plot import style
 from widemargin.runtime.arrays import Array
 
+# Classes too many for a legend are named where they lie, until the names would hide the rows.
+_MOST_IN_LEGEND, _MOST_NAMED = 10, 40
+
 
 def _area(count: int) -> float:
     return float(np.clip(420 / np.sqrt(max(count, 1)), 7, 42))
@@ -32,7 +35,19 @@ def rows(ax: Axes, points: Array, places: Array, names: Sequence[str]) -> list[A
             gid=f"rows-{place}",
         )
         keys.append(style.key_line(style.class_label(names[place]), linestyle="", **look))
-    return list(keys) if len(keys) <= style.MOST_CLASSES_NAMED else []
+    if len(keys) <= _MOST_IN_LEGEND:
+        return list(keys)
+    if len(keys) <= _MOST_NAMED:
+        for place in np.flatnonzero(counts).tolist():
+            middle = np.nanmedian(points[places == place], axis=0)
+            tag(ax, style.literal(names[place]), middle)
+    return []
+
+
+def tag(ax: Axes, text: str, at: Array) -> None:
+    """Words that stay readable over whatever lies beneath."""
+    box = {"boxstyle": "round,pad=0.15", "facecolor": "white", "edgecolor": "none", "alpha": 0.85}
+    ax.annotate(text, (at[0], at[1]), ha="center", va="center", fontsize="small", bbox=box, zorder=5)
 
 
 def rings(ax: Axes, points: Array, chosen: Array, label: str = "support vector") -> list[Artist]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import MaxNLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.model_selection import train_test_split
@@ -45,7 +45,7 @@ def path(
     if hasattr(model, "models"):
         if Cs is not None:
             raise ValueError("A path that is already fitted has its own Cs.")
-        Cs, fits = np.asarray(model.Cs, dtype=np.float64), iter(model.models)
+        Cs, fits = np.sort(model.Cs), iter(sorted(model.models, key=lambda fit: fit.C))
     else:
         model = clone(getattr(model, "best_estimator_", model))
         Cs = np.unique(np.asarray(_DEFAULT_CS if Cs is None else Cs, dtype=np.float64))
@@ -102,7 +102,7 @@ def _draw(Cs: Any, measures: Sequence[dict[str, float]], ax: Any) -> Any:
     panels[0].set_ylabel("error" if is_classification else "RMSE")
     panels[0].legend(frameon=False, fontsize="small")
     if is_classification:
-        panels[0].yaxis.set_major_formatter(PercentFormatter(1))
+        panels[0].yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     for panel, (name, values) in zip(panels[1:], curves.items(), strict=True):
         panel.plot(Cs, values, color=style.INK, marker="o", markersize=3, gid=name)
         panel.set_ylabel(name.replace(" ", "\n"))
@@ -110,10 +110,10 @@ def _draw(Cs: Any, measures: Sequence[dict[str, float]], ax: Any) -> Any:
             panel.yaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
         elif np.isfinite(values).any() and values[np.isfinite(values)].max() > 10 * values.min():
             panel.set_yscale("log")
-            panel.yaxis.set_major_formatter("{x:g}")
-            panel.yaxis.set_minor_formatter("")
+            style.plain_log_ticks(panel.yaxis)
     for panel in panels:
         panel.set(xscale="log", xlabel="C" if panel.xaxis.get_tick_params()["labelbottom"] else "")
+        style.plain_log_ticks(panel.xaxis)
         panel.grid(alpha=0.25)
     return panels
 

@@ -121,6 +121,13 @@ class Scene:
         size, place = table["score"].abs().to_numpy(), table["place"].to_numpy()
         return np.where(place == "misclassified", -size, size), place
 
+    def predicted_places(self, features: Any) -> Indices:
+        """A classifier's predictions, as places in `classes_`, which a model read from LIBSVM does not sort."""
+        order = np.argsort(self.estimator.classes_)
+        return np.asarray(
+            order[np.searchsorted(self.estimator.classes_, self.estimator.predict(features), sorter=order)]
+        )
+
     def predictions(self, features: Any) -> Vector:
         """A regressor's, in the target's units."""
         return np.asarray(self.estimator.predict(features) * self.target_spread + self.target_centre)

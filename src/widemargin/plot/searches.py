@@ -50,6 +50,8 @@ def search(cv_model: Any, *, ax: Axes | None = None) -> Axes:
     else:
         _map(ax, best, score_name, lower_is_better)
         star = np.array([[chosen.get(name, np.nan) for name in names]])
+    for axis in [ax.xaxis, ax.yaxis][: len(names)]:
+        style.plain_log_ticks(axis)
     ax.plot(*star.T, gid="chosen", **_STAR)
     if values := ", ".join(f"{name} = {chosen[name]:.3g}" for name in names if name in chosen):
         style.caption(ax, f"Chosen: {values}")

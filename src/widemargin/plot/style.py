@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
+from matplotlib.ticker import LogLocator
 
 INK, GREY = "#1a1a1a", "#6b6b6b"
 # Okabe and Ito's colours for colour-blind readers. Shapes and dashes repeat what they say, for print in grey.
@@ -15,7 +17,6 @@ _MARKERS = ("o", "^", "s", "D", "v", "P", "<")
 DASHES = ("-", "--", "-.", ":")
 BOUNDARY: dict[str, Any] = {"color": INK, "linewidth": 1.6, "linestyle": "-"}
 EDGE: dict[str, Any] = {"color": INK, "linewidth": 0.9, "linestyle": "--"}
-MOST_CLASSES_NAMED = 10
 _LONGEST_NAME = 32
 SIZE = (6.0, 4.8)
 
@@ -49,9 +50,17 @@ def axes(ax: Axes | None, size: tuple[float, float] = SIZE) -> Axes:
     return ax
 
 
+def plain_log_ticks(axis: Axis) -> None:
+    """0.01 and 100 for powers of ten, with 2s and 5s between them where the range is short."""
+    low, high = sorted(axis.get_view_interval())
+    axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+    axis.set_major_formatter("{x:g}")
+    axis.set_minor_formatter("")
+
+
 def caption(ax: Axes, *notes: str) -> None:
     if any(notes):
-        ax.set_title("\n".join(filter(None, notes)), fontsize="small", color=GREY)
+        ax.set_title("\n".join(filter(None, notes)), fontsize="small", color="#4a4a4a")
 
 
 def key_line(label: str, **look: Any) -> Line2D:

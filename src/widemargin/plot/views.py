@@ -133,7 +133,7 @@ def across_the_boundary(scene: Scene) -> View:
         normal = dense(estimator.coef_).ravel() if hasattr(estimator, "coef_") else None
         height = _principal_component(matrix, normal)
         up = "first principal component" + ("" if normal is None else " across w")
-    note = "A projection, in which every row keeps its true side and slack"
+    note = "A projection that keeps each row's side and slack"
     return View(np.column_stack([scores * margin, height]), (across, up), margin=margin, note=note)
 
 
@@ -161,7 +161,7 @@ def through_class_means(scene: Scene) -> View:
 
     points = matrix @ directions.T - directions @ centre
     is_shaded = matrix.shape[1] <= _WIDEST_PLANE and getattr(scene.estimator, "kernel", None) != "precomputed"
-    note = "A projection on the plane that best parts the class means"
+    note = "A projection on the plane of the class means" + (",\nshaded as the model is on that plane" * is_shaded)
     return View(points, ("direction 1", "direction 2"), lift if is_shaded else None, is_slice=True, note=note)
 
 

@@ -95,6 +95,10 @@ class PreparedModel(Versioned):
         if wrong.any():
             rows = features.tocoo().row[wrong] if sparse.issparse(features) else np.nonzero(wrong)[0]
             raise ValueError(f"{labelled_part(table).where(rows[0])}: a value is blank or too large for this model.")
+        return self.named(features)
+
+    def named(self, features: Matrix) -> Matrix:
+        """As a frame, if the estimator was fitted on one."""
         if hasattr(self.estimator, "feature_names_in_") and not sparse.issparse(features):
             import pandas as pd
 

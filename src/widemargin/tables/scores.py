@@ -33,11 +33,16 @@ def measure(target: Target, truth: Vector, answers: Vector, guesses: Vector | fl
     labels, known = target.classes.values, truth >= 0
     sizes = np.bincount(truth[known].astype(np.int64), minlength=len(labels))
     hits = np.bincount(truth[answers == truth].astype(np.int64), minlength=len(labels))
+    cells, counts = np.unique((truth * len(labels) + answers)[known].astype(np.int64), return_counts=True)
     return scores | {
         "score": float(np.mean(answers == truth)),
         "baseline": float(np.mean(guesses == truth)),
         "recall": {labels[place]: float(hits[place] / sizes[place]) for place in np.flatnonzero(sizes)},
         "class_rows": {labels[place]: int(sizes[place]) for place in np.flatnonzero(sizes)},
+        "confusion": [
+            [labels[cell // len(labels)], labels[cell % len(labels)], rows]
+            for cell, rows in zip(cells.tolist(), counts.tolist(), strict=True)
+        ],
     }
 
 
