@@ -19,7 +19,7 @@ from widemargin.solvers.linear.systems import cholesky, solve_factored
 
 _REDUCTION = 0.05
 _NARROW, _UNEVEN = 300, 1e4
-_COLUMN_SWEEPS, _GRAM_ROUNDS = 300, 10
+_COLUMN_SWEEPS, _GRAM_ROUNDS, _PATIENCE = 300, 10, 300
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,8 @@ class Model:
                 wanted = 0.0
             else:
                 solved = _on_columns(by_column, features.constant * roots, residual, weights, penalty, wanted, search)
+                # Sweeps over many sparse columns gain more for their cost than factors do, unless they have stalled.
+                solved |= len(columns) > 2 * _NARROW and search.idle_rounds < 2 and search.iterations < _PATIENCE
         if not solved and can_factor:
             rows = features.restrict(places)
             if 2 * len(entries) < features.width:
