@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: test-scikit-learn demo test lint benchmark
 
 # One stamp for each set of extras, so that `make demo` installs no more than a user would.
 .venv/installed-%: pyproject.toml
@@ -28,6 +28,10 @@ demo: .venv/installed-plain
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -q -n auto
+
+# scikit-learn's own SVM tests, with our classes in place of its own. Its warnings are not errors.
+test-scikit-learn: .venv/installed-test
+	$(BIN)/python -m pytest -q -n auto -o filterwarnings= -p tests.scikit_learn_suite --pyargs sklearn.svm.tests
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check .

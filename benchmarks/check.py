@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import chi2_kernel, euclidean_distances
+from sklearn.utils.extmath import row_norms
 
 from widemargin.runtime.arrays import Array, Matrix
 
@@ -53,7 +54,7 @@ def check(
     weights = np.ones(X.shape[0]) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     form = form or type(model).__name__
     parts = _classification if form not in ("SVR", "NuSVR", "OneClassSVM") else _single
-    verdicts = [_judge(*part, bound_slack) for part in parts(model, X, np.asarray(y), weights, form)]
+    verdicts = [_judge(*part, bound_slack=bound_slack) for part in parts(model, X, np.asarray(y), weights, form)]
     return Verdict(
         sum(verdict.objective for verdict in verdicts),
         max(verdict.violation for verdict in verdicts),
@@ -111,7 +112,15 @@ def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Itera
     scores, beta, weights, zeros = _scores(model, X, beta)[rows], beta[rows], weights[rows], np.zeros(len(rows))
     if form == "OneClassSVM":
         assert np.isclose(beta.sum(), model.nu * weights.sum(), rtol=1e-5)
-        yield scores, beta, zeros - np.ravel(model.intercept_)[0], zeros, weights, [np.arange(len(rows))]
+        # Rows around the origin have an optimum of zero: both objectives are then rounding error, and so is their gap.
+        longest = X[[int(row_norms(X).argmax())]]
+        largest = abs(
+            gram(
+                longest, longest, model.kernel, getattr(model, "gamma_", model.gamma), model.coef0, model.degree
+            ).item()
+        )
+        linear = zeros - np.ravel(model.intercept_)[0]
+        yield scores, beta, linear, zeros, weights, [np.arange(len(rows))], 1e-13 * largest * beta.sum() ** 2
         return
     y, bound = y[rows], model.C * weights
     epsilon = model.epsilon if form == "SVR" else _tube(y - scores, beta, bound)
@@ -132,7 +141,15 @@ def _tube(residuals: Array, beta: Array, bound: Array) -> float:
 
 
 def _judge(
-    scores: Array, beta: Array, linear: Array, lower: Array, upper: Array, groups: list[Array], bound_slack: float
+    scores: Array,
+    beta: Array,
+    linear: Array,
+    lower: Array,
+    upper: Array,
+    groups: list[Array],
+    negligible: float = 0.0,
+    *,
+    bound_slack: float,
 ) -> Verdict:
     size = np.abs(beta).max()
     room = bound_slack * np.where(np.isfinite(upper - lower), upper - lower, size)
@@ -158,4 +175,5 @@ def _judge(
         return stretch**2 * square / 2 + np.maximum(residuals * upper, residuals * lower).sum() + intercept * beta.sum()
 
     best = min(primal(1 + share * violation) for share in (0, 0.25, 0.5, 0.75, 1, 2))
-    return Verdict(float(dual), float(violation), float((best - dual) / max(abs(best), abs(dual), 1e-300)))
+    size = max(abs(best), abs(dual))
+    return Verdict(float(dual), float(violation), float((best - dual) / size) if size > negligible else 0.0)

@@ -64,7 +64,7 @@ def judge(seed):
         try:
             model.fit(X, y, weights)
         except ValueError as error:
-            if "nu is infeasible" not in str(error):
+            if "largest feasible nu" not in str(error):
                 raise
             return "refused"
     assert [each.category for each in caught] == [ConvergenceWarning] * (model.report_.status != "converged")

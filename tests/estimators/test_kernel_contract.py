@@ -48,7 +48,15 @@ def _assert_proof(model, X, y, rows):
     X = (X.toarray() if sparse.issparse(X) else np.asarray(X, dtype=float))[rows]
     signs = np.where(np.ravel(y)[rows] == np.ravel(y)[rows[0]], 1.0, -1.0)
     if model.kernel == "linear":
-        assert linprog(np.zeros(X.shape[1] + 1), -signs[:, None] * np.c_[X, np.ones(len(X))], -np.ones(len(X)), bounds=(None, None)).status == 2
+        assert (
+            linprog(
+                np.zeros(X.shape[1] + 1),
+                -signs[:, None] * np.c_[X, np.ones(len(X))],
+                -np.ones(len(X)),
+                bounds=(None, None),
+            ).status
+            == 2
+        )
     else:  # Rows that the kernel cannot tell apart in float64.
         matrix = np.exp(-((X[:, None] - X) ** 2).sum(axis=2) / (X.shape[1] * X.var() or 1))
         assert np.linalg.eigvalsh(matrix)[0] < 1e-12

@@ -38,7 +38,8 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
         balanced = weights * self.class_weight_[labels]
         if np.count_nonzero(np.bincount(labels, balanced)) < 2:
-            raise ValueError("Invalid input - all samples with positive weights belong to the same class.")
+            for_nu = ", so the specified nu is infeasible" if hasattr(self, "nu") else ""
+            raise ValueError(f"Invalid input - all samples with positive weights belong to the same class{for_nu}.")
         return Problems(data, labels, balanced, self.classes_.tolist(), getattr(self, "fit_intercept", True), weights)
 
     @property

@@ -2,6 +2,7 @@
 
 import functools
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -9,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.state import Versioned
@@ -83,7 +84,10 @@ class KernelMachine(Versioned, BaseEstimator):
             X, problems = self._prepare(X, y, sample_weight, job)
             machines = self._solve(problems, job, guesses if len(guesses) == len(problems.pairs) else None)
             self._store(X, problems, machines, time.perf_counter() - started)
-        warn_unless_converged(self, self.report_)
+        if remedy := next((machine.remedy for machine in machines if machine.remedy), None):
+            warnings.warn(remedy, ConvergenceWarning, stacklevel=2)
+        else:
+            warn_unless_converged(self, self.report_)
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, Problems]:

@@ -17,7 +17,7 @@ from widemargin.estimators.validation import class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
-from widemargin.training.coefficients import votes_with_confidence
+from widemargin.training.coefficients import confidence, votes
 from widemargin.training.family import Family
 from widemargin.training.folds import Fold, HeldOut, fit_folds
 from widemargin.training.kernels import resolve_gamma, take_rows
@@ -106,7 +106,9 @@ class Trials:
         (train, test), classes = self._splits[number], len(self._problems.classes or ())
 
         def reduce(scores: Array) -> Array:
-            return votes_with_confidence(scores, classes) if classes > 2 else scores[0] * (-1 if classes else 1)
+            if classes > 2:
+                return np.add(votes(scores, classes), confidence(scores, classes))
+            return np.negative(scores[0]) if classes else scores[0]
 
         signs_suffice = classes and self._owner.scoring in _ACCURACY_METRICS and not self._template.break_ties
         outputs = held_out.scores(number, test, reduce, None if signs_suffice else self._template.tol)

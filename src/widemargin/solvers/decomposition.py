@@ -27,7 +27,8 @@ _SHRINK_FROM, _SHRINK_BELOW = 400, 0.5
 # A subset is solved only this much further than the whole, because the others drift while it is.
 _LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
 _BURSTS = 3  # For one working set.
-_FUTILE_ROUNDS = 20  # In a row, with no gain that float64 can measure, before giving up.
+_FUTILE_ROUNDS = 20  # In a row, with no progress, before giving up. Many free variables get more.
+_NEAR_FLOOR = 200
 
 
 class Decomposition:
@@ -53,7 +54,7 @@ class Decomposition:
             survey = variables.survey()
             violation, target = survey.violation, max(goal(survey), floor * survey.spread)
             self.largest_spread = max(self.largest_spread, survey.spread)
-            if not math.isfinite(survey.spread) or futile >= _FUTILE_ROUNDS:
+            if not math.isfinite(survey.spread) or futile >= _FUTILE_ROUNDS + survey.free / 50:
                 return "stalled"
             if violation <= target:
                 return "reached"
@@ -75,8 +76,10 @@ class Decomposition:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 working_set = selection.next(variables, survey, scores, self._first_violation, self._rounds)
                 self._solve_working_set(kernel, scores, variables, working_set, target)
-            futile = 0 if self._gained > gained * (1 + 1e-15) or violation < 0.99 * least else futile + 1
-            least = min(least, violation)
+            # Near the floor, rounding error offers endless small gains of its own, so only the violation counts.
+            gaining = self._gained > gained * (1 + 1e-15) and violation > _NEAR_FLOOR * floor * survey.spread
+            futile = 0 if gaining or violation < 0.9 * least else futile + 1
+            least = violation if violation < 0.9 * least else least
 
     def _solve_working_set(
         self, kernel: Kernel, scores: Scores, variables: Variables, working_set: WorkingSet, target: float

@@ -69,7 +69,7 @@ class _Ladder:
             survey = variables.survey()
             errors = self._errors(survey)
             unit, worst = self._unit(survey), variables.survey(errors).violation
-            multipliers, bounds = self._bounds(survey)
+            multipliers, bounds = self._bounds(survey, errors)
             settled = worst <= self._tol * unit
             tight = not self._kernel.positive_definite or bounds.gap <= 0.8 * max(self._tol, LOOSEST_GAP)
             if (settled and tight and self._resolved(survey, worst)) or ending in ("max_iter", "max_time"):
@@ -120,7 +120,10 @@ class _Ladder:
             if self._descent.largest_spread > 4 * survey.spread and drift > self._tol * self._unit(survey) / 100:
                 self._inherited = self._inherited + drift * self._row_scales / self._typical_scale
                 self._descent.largest_spread = 0.0
-            return errors + self._inherited + self._linear_noise
+            # Rows are grouped by class, so a running sum can reach a good part of Σ|β| before it cancels.
+            table = self._variables.table
+            summation = _EPSILON / 2 * float(np.abs(table[BETA]) @ table[SCALE]) * self._row_scales
+            return errors + summation + self._inherited + self._linear_noise
         sample = self._audit_sample()
         measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])
         return np.maximum(errors, _AUDIT_MARGIN * float((measured / self._row_scales[sample]).max()) * self._row_scales)
@@ -160,14 +163,19 @@ class _Ladder:
     def _recompute(self, chosen: Indices, kernel: Kernel) -> None:
         self._variables.gradient[chosen], self._inherited[chosen] = self._gradient(chosen, kernel), 0.0
 
-    def _bounds(self, survey: Survey) -> tuple[Vector, Bounds]:
+    def _bounds(self, survey: Survey, errors: Vector) -> tuple[Vector, Bounds]:
         groups, unit = self._problem.groups, self._unit(survey)
         multipliers = np.array([survey.multiplier(group) for group in range(groups)] or [0.0])
         intercept = float(multipliers.mean()) if self._problem.lower.any() else 0.0
         relative = survey.violation / unit if unit else 0.0
         if not self._problem.lower.any() and multipliers[0]:
             relative /= abs(multipliers[0])
-        return multipliers, bound(self._variables, multipliers, intercept, relative, 0.8 * max(self._tol, LOOSEST_GAP))
+        bounds = bound(self._variables, multipliers, intercept, relative, 0.8 * max(self._tol, LOOSEST_GAP))
+        # One-class rows around the origin have an optimum of zero, to which no gap can be relative.
+        one_class = not self._problem.lower.any() and self._kernel.dtype == np.float64
+        if one_class and abs(bounds.primal) + abs(bounds.dual) <= 10 * errors @ self._variables.beta:
+            return multipliers, Bounds(0.0, 0.0, 0.0)
+        return multipliers, bounds
 
     def _report(self, status: Status, survey: Survey, bounds: Bounds) -> Report:
         unit = self._unit(survey) or 1.0

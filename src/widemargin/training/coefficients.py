@@ -49,9 +49,14 @@ def votes(scores: Array, classes: int) -> Array:
 
 
 def votes_with_confidence(scores: Array, classes: int) -> Array:
-    """Wins plus the summed scores squashed into (−⅓, ⅓), which breaks ties and never overturns a win."""
-    confidence = _tally(scores, -scores, classes)
-    return votes(scores, classes) + confidence / (3 * (np.abs(confidence) + 1))  # type: ignore[no-any-return]
+    """Wins plus `confidence`. As in scikit-learn, a score of exactly 0 wins here for the pair's first class."""
+    return _tally(scores >= 0, scores < 0, classes) + confidence(scores, classes)  # type: ignore[no-any-return]
+
+
+def confidence(scores: Array, classes: int) -> Array:
+    """Each class's summed scores, squashed into (−⅓, ⅓), which breaks ties and never overturns a win."""
+    sums = _tally(scores, -scores, classes)
+    return sums / (3 * (np.abs(sums) + 1))  # type: ignore[no-any-return]
 
 
 def _tally(for_first: Array, for_second: Array, classes: int) -> Array:

@@ -1,6 +1,6 @@
 """Each model as the one problem of `solvers.problem`, and how to read its answer. Weights scale the bounds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -62,13 +62,22 @@ class NuMargin:
     nu: float
 
     def fit(self, task: Task) -> Machine:
-        solution = solve(task, nearest_hull_points(task, task.weights, self.nu * task.weights.sum() / 2))
-        if hulls_overlap(solution):
-            raise ValueError(
-                f"The specified nu is infeasible: nu={self.nu} is too small for {task.subject}, which overlap so much "
-                "that it leaves no margin above float64's rounding error. Raise nu, or use SVC."
-            )
-        return between_hulls(task, solution, task.weights)
+        total = task.weights.sum()
+        largest = 2 * min(task.weights[task.targets > 0].sum(), task.weights[task.targets < 0].sum()) / total
+        # Too small a ν lets the reduced hulls overlap, and the only optimum is then w = 0, which is of no use.
+        for step in (0, 1 / 8, 1 / 2, 1):
+            nu = self.nu + step * (largest - self.nu)
+            solution = solve(task, nearest_hull_points(task, task.weights, nu * total / 2))
+            if not hulls_overlap(solution):
+                break
+        fitted = between_hulls(task, solution, task.weights)
+        if not step:
+            return fitted
+        remedy = (
+            f"nu={self.nu} leaves no margin that float64 can resolve between {task.subject}, which overlap too much, "
+            f"so they were fitted with nu={nu:.3g}. Raise nu, or use SVC."
+        )
+        return replace(fitted, report=replace(fitted.report, status="stalled"), remedy=remedy)
 
 
 def _tube(task: Task, limits: Vector, epsilon: float, start: Vector, groups: int) -> Problem:
