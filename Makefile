@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test-scikit-learn demo test lint benchmark
+.PHONY: demo test test-scikit-learn lint docs pictures benchmark
 
 # One stamp for each set of extras, so that `make demo` installs no more than a user would.
 .venv/installed-%: pyproject.toml
@@ -38,6 +38,12 @@ lint: .venv/installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-docs
+	$(BIN)/sphinx-build --quiet --fail-on-warning --fresh-env docs site
+
+pictures: .venv/installed-plain
+	$(BIN)/python docs/draw.py
 
 # A peer that does not install is skipped, and the tables say so.
 benchmark: .venv/installed-plain

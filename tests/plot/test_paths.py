@@ -5,7 +5,7 @@ from sklearn.datasets import make_moons
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, plot
+from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, plot, svc_path
 
 CS = [0.1, 1, 10]
 X, y = make_moons(120, noise=0.3, random_state=0)
@@ -39,6 +39,13 @@ def test_rows_are_held_out_when_none_are_given(model, count, ax, drawn):
     panels = plot.path(model, X @ X.T if getattr(model, "kernel", "") == "precomputed" else X, y, CS, ax=ax)
     assert len(panels) == count
     assert drawn(panels[0], "validation")[0][:, 1].max() < 0.4
+
+
+def test_a_fitted_path_is_drawn_in_the_order_of_c(ax, drawn):
+    fitted = svc_path(X, y, CS[::-1])
+    panels = plot.path(fitted, X, y, ax=ax)
+    assert_allclose(drawn(panels[1], "margin")[0], np.column_stack([CS, fitted.margins[::-1]]))
+    assert not drawn(panels[0], "validation")
 
 
 def test_bad_input_names_its_cause(ax):
