@@ -187,7 +187,11 @@ class Features:
         """A float64 copy of the centred rows without the constant, dense or CSR as they are stored."""
         values, columns, starts, centre = self.storage
         if not self.is_sparse:
-            return values.reshape(-1, self.width - 1)[self.rows] - centre[:-1]
+            given, out = values.reshape(-1, self.width - 1), np.empty((self.size, self.width - 1))
+            step = max(1, _BLOCK_VALUES // self.width)
+            for first in range(0, self.size, step):
+                np.subtract(given[self.rows[first : first + step]], centre[:-1], out=out[first : first + step])
+            return out
         shape = len(starts) - 1, self.width - 1
         return sparse.csr_array((values, columns.view(np.int32), starts.view(np.int64)), shape=shape)[self.rows]
 

@@ -34,6 +34,7 @@ def test_awkward_problems(kind, seed):
         ("squared_hinge", 58),  # So large a C·‖x‖² that the slack is rounding error.
         ("absolute", 388),  # The optimum is zero.
         ("squared", 388),
+        ("absolute", 849),  # An outlier, whose band is a sliver of the line search.
         ("crammer_singer", 204),  # Columns up to 1e9.
         ("crammer_singer", 160),  # An outlier.
     ],

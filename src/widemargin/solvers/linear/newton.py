@@ -118,7 +118,8 @@ def _minimise(
         descent = float(downhill @ direction)
         search.iterations += 1
         # Within one quadratic piece a step leaves next to nothing, unless rounding error is all that there is.
-        if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent):
+        # With no band the intercept is damped, so the steps are not Newton's.
+        if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent and rows.has_band):
             break
         rows.aim(direction)
         step = line_search(rows.probe, descent, 2 * duals.problem.norm(direction))

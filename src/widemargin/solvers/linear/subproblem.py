@@ -36,6 +36,10 @@ class Subproblem:
         """Odd in the band, even on the flat pieces."""
         self.advance(0.0)
 
+    @property
+    def has_band(self) -> bool:
+        return bool((self.regime & 1).any())
+
     def aim(self, direction: Vector) -> None:
         self._motion = self.features.scores(direction)
 

@@ -57,7 +57,7 @@ def _damped(rows: Subproblem, band_size: int) -> Vector:
     """The penalty's diagonal. With an empty band nothing else holds a free intercept."""
     diagonal = rows.duals.penalty
     if not band_size and not diagonal[-1]:
-        diagonal = np.append(diagonal[:-1], rows.sigma * rows.cost.mean())
+        diagonal = np.append(diagonal[:-1], 1e-3 * rows.sigma * rows.cost.mean())
     return diagonal
 
 
