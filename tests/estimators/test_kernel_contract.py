@@ -1,6 +1,7 @@
 """scikit-learn's estimator checks, for every kernel estimator."""
 
 import numpy as np
+import pytest
 from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
@@ -26,6 +27,8 @@ def test_estimator_checks(estimator, check):
     check(estimator)
 
 
+# One check sets max_iter=1000, which a hard margin on overlapping blobs rightly reports as too few.
+@pytest.mark.filterwarnings("ignore:Solver terminated early")
 @parametrize_with_checks([NuSVC(), MaxMarginClassifier(), MaxMarginClassifier(kernel="rbf")])
 def test_estimator_checks_where_a_model_may_not_exist(estimator, check, monkeypatch):
     """A check passes, or stops at the documented error on data for which the model truly does not exist."""
@@ -34,8 +37,9 @@ def test_estimator_checks_where_a_model_may_not_exist(estimator, check, monkeypa
     try:
         check(estimator)
     except (ValueError, AssertionError) as failure:
-        error = failure if isinstance(failure, ValueError) else failure.__cause__ or failure.__context__
+        error = failure.__cause__ or failure.__context__ or failure  # Some checks wrap the error.
         model, X, y, weights, _ = calls[-1]
+        y, weights = np.asarray(y).ravel(), None if weights is None else np.asarray(weights)
         if isinstance(error, NotSeparableError):
             _assert_proof(model, X, y, error.rows)
         elif "nu is infeasible" in str(error):
@@ -46,7 +50,7 @@ def test_estimator_checks_where_a_model_may_not_exist(estimator, check, monkeypa
 
 def _assert_proof(model, X, y, rows):
     X = (X.toarray() if sparse.issparse(X) else np.asarray(X, dtype=float))[rows]
-    signs = np.where(np.ravel(y)[rows] == np.ravel(y)[rows[0]], 1.0, -1.0)
+    signs = np.where(y[rows] == y[rows[0]], 1.0, -1.0)
     if model.kernel == "linear":
         assert (
             linprog(
@@ -63,7 +67,7 @@ def _assert_proof(model, X, y, rows):
 
 
 def _assert_nu_too_large(model, y, weights):
-    classes, labels = np.unique(np.ravel(y), return_inverse=True)
+    classes, labels = np.unique(y, return_inverse=True)
     factors = [(model.class_weight or {}).get(label, 1) for label in classes.tolist()]
     totals = np.bincount(labels, weights) * factors
     totals = totals[totals > 0]

@@ -183,7 +183,7 @@ def test_a_nu_with_no_margin_warns_and_leaves_a_useful_model():
     with pytest.warns(ConvergenceWarning, match="Raise nu"):
         model = NuSVC(nu=0.1, kernel="linear").fit(X, y)
     assert model.report_.status == "stalled"
-    assert model.score(X, y) > 0.65
+    assert model.score(X, y) == pytest.approx(SVC(kernel="linear").fit(X, y).score(X, y), abs=0.02)
 
 
 def test_regression_with_no_support_vectors_and_with_an_infinite_penalty():
@@ -276,7 +276,7 @@ def test_metadata_routing_carries_weights_through_a_pipeline():
     X, y = blob(80)
     weights = 1.0 + 9 * (y > 0)
     with sklearn.config_context(enable_metadata_routing=True):
-        model = SVC().set_fit_request(sample_weight=True).set_score_request(sample_weight=False)
+        model = SVC().set_fit_request(sample_weight=True).set_score_request(sample_weight=True)
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         fitted = cross_validate(pipeline, X, y, params={"sample_weight": weights}, return_estimator=True)["estimator"]
     assert np.abs(fitted[0][-1].dual_coef_).max() > 1
