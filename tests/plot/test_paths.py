@@ -5,7 +5,7 @@ from sklearn.datasets import make_moons
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from widemargin import SVC, SVR, LinearSVC, LinearSVR, NuSVC, plot, svc_path
+from widemargin import SVC, SVCCV, SVR, LinearSVC, LinearSVR, NuSVC, plot, svc_path
 
 CS = [0.1, 1, 10]
 X, y = make_moons(120, noise=0.3, random_state=0)
@@ -46,6 +46,12 @@ def test_a_fitted_path_is_drawn_in_the_order_of_c(ax, drawn):
     panels = plot.path(fitted, X, y, ax=ax)
     assert_allclose(drawn(panels[1], "margin")[0], np.column_stack([CS, fitted.margins[::-1]]))
     assert not drawn(panels[0], "validation")
+
+
+def test_a_search_in_a_pipeline_keeps_the_gamma_that_it_chose(ax, drawn):
+    tuned = make_pipeline(StandardScaler(), SVCCV(Cs=[1], gammas=[5, 7])).fit(X, y)
+    panels = plot.path(tuned, X, y, [1], validation=(X, y), ax=ax)
+    assert_allclose(drawn(panels[1], "margin")[0], [[1, tuned[-1].margin_[0]]])
 
 
 def test_bad_input_names_its_cause(ax):

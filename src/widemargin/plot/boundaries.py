@@ -133,7 +133,7 @@ def _classifier(
     if hasattr(scene.estimator, "support_"):
         keys += marks.rings(ax, view.points, scene.support)
     else:
-        keys += marks.rings(ax, view.points, place != "beyond", "on or past its edge")
+        keys += marks.rings(ax, view.points, place != "beyond", "not beyond its edge")
     if view.is_slice or field is None:
         return keys + marks.crosses(ax, view.points, scene.predicted_places(scene.features) != scene.y)
     short = np.isin(place, ("inside", "misclassified")) & np.isfinite(view.points).all(axis=1) & slack

@@ -1,6 +1,7 @@
 """Rows as marks on the page. Each function returns its entries for the legend."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -12,6 +13,8 @@ from widemargin.runtime.arrays import Array
 
 # Classes too many for a legend are named where they lie, until the names would hide the rows.
 _MOST_IN_LEGEND, _MOST_NAMED = 10, 40
+# More rings or crosses than this are drawn faintly, or they would hide the rows.
+_CROWD = 150
 
 
 def _area(count: int) -> float:
@@ -53,7 +56,7 @@ def tag(ax: Axes, text: str, at: Array) -> None:
 def rings(ax: Axes, points: Array, chosen: Array, label: str = "support vector") -> list[Artist]:
     if not chosen.any():
         return []
-    area, crowded = 3.4 * _area(len(points)), chosen.sum() > 150
+    area, crowded = 3.4 * _area(len(points)), chosen.sum() > _CROWD
     ax.scatter(
         points[chosen, 0],
         points[chosen, 1],
@@ -71,16 +74,9 @@ def rings(ax: Axes, points: Array, chosen: Array, label: str = "support vector")
 def crosses(ax: Axes, points: Array, chosen: Array) -> list[Artist]:
     if not chosen.any():
         return []
-    ax.scatter(
-        points[chosen, 0],
-        points[chosen, 1],
-        s=_area(len(points)),
-        marker="x",
-        c=style.INK,
-        linewidths=0.8,
-        zorder=4,
-        gid="wrong",
-    )
+    look: dict[str, Any] = {"linewidths": 0.8} if chosen.sum() <= _CROWD else {"linewidths": 0.4, "alpha": 0.45}
+    x, y = points[chosen].T
+    ax.scatter(x, y, s=_area(len(points)), marker="x", c=style.INK, zorder=4, gid="wrong", **look)
     return [style.key_line("misclassified", linestyle="", marker="x", color=style.INK)]
 
 
@@ -88,7 +84,7 @@ def slack(ax: Axes, starts: Array, ends: Array) -> list[Artist]:
     segments = np.stack([starts, ends], axis=1)
     if not len(segments := segments[np.isfinite(segments).all(axis=(1, 2))]):
         return []
-    width, alpha = (1.1, 1.0) if len(segments) <= 40 else (0.6, max(0.15, (40 / len(segments)) ** 0.6))
+    width, alpha = (1.1, 1.0) if len(segments) <= 40 else (0.6, (40 / len(segments)) ** 0.8)
     lines = LineCollection(list(segments), colors=style.GREY, linewidths=width, alpha=alpha, zorder=2.2, gid="slack")
     ax.add_collection(lines, autolim=False)
     return [style.key_line("slack", color=style.GREY, linewidth=1.1)]

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.model_selection import train_test_split
+from sklearn.pipeline import Pipeline
 
 from widemargin.plot import style
 from widemargin.plot.scene import unwrap
@@ -47,7 +48,7 @@ def path(
             raise ValueError("A path that is already fitted has its own Cs.")
         Cs, fits = np.sort(model.Cs), iter(sorted(model.models, key=lambda fit: fit.C))
     else:
-        model = clone(getattr(model, "best_estimator_", model))
+        model = _unfitted(model)
         Cs = np.unique(np.asarray(_DEFAULT_CS if Cs is None else Cs, dtype=np.float64))
         if not hasattr(svm := unwrap(model)[0], "C"):
             raise ValueError(f"{type(svm).__name__} has no C to vary.")
@@ -57,6 +58,16 @@ def path(
     if not len(Cs) or not np.all((Cs > 0) & (Cs < np.inf)):
         raise ValueError("Cs must be positive and finite, to lie on a logarithmic axis.")
     return _draw(Cs, [_measures(fit, X, y, validation) for fit in fits], ax)
+
+
+def _unfitted(model: Any) -> Any:
+    """A fresh copy, in which a search has given way to the model that it chose."""
+    model = getattr(model, "best_estimator_", model)
+    if isinstance(model, Pipeline):
+        return clone(Pipeline([*model.steps[:-1], (model.steps[-1][0], _unfitted(model[-1]))]))
+    if unwrap(model)[2] is not None:
+        raise ValueError("A model from `widemargin train` cannot be refitted here. `widemargin report` draws its path.")
+    return clone(model)
 
 
 def _hold_out(model: Any, X: Any, y: Any) -> tuple[Any, Any, tuple[Any, Any]]:

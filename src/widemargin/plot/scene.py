@@ -73,6 +73,8 @@ class Scene:
 
     def sample(self, most: int, keep_rare_classes: bool = False) -> Self:
         """At most about `most` rows, the same ones every time."""
+        if not most >= 1:
+            raise ValueError(f"max_rows must be at least 1. Got {most!r}.")
         if len(self) <= most:
             return self
         order = np.random.default_rng(0).permutation(len(self))
