@@ -140,12 +140,10 @@ class KernelMachine(Versioned, BaseEstimator):
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
         if callable(self.kernel):
             self.support_vectors_ = take_rows(X, support)
+        elif self.kernel == "precomputed":
+            self.support_vectors_ = np.empty((0, 0))
         else:
-            self.support_vectors_ = (
-                np.empty((0, 0))
-                if self.kernel == "precomputed"
-                else in_storage(X[support].astype(np.float64, copy=False))
-            )
+            self.support_vectors_ = in_storage(_in_float64(X, support))
         self.dual_coef_ = in_storage(sign * coefficients + 0.0)
         self.intercept_ = sign * np.array([machine.intercept for machine in machines])
         if self.kernel == "linear":
@@ -205,6 +203,16 @@ class KernelMachine(Versioned, BaseEstimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         tags.input_tags.positive_only = self.kernel == "chi2"
         return tags
+
+
+def _in_float64(X: Any, rows: Array) -> Any:
+    """X[rows] as float64, with no float32 copy of them on the way."""
+    if sparse.issparse(X) or X.dtype == np.float64:
+        return X[rows].astype(np.float64, copy=False)
+    wide = np.empty((len(rows), X.shape[1]))
+    for start in range(0, len(rows), 1024):
+        wide[start : start + 1024] = X[rows[start : start + 1024]]
+    return wide
 
 
 def _sparse_like_scikit_learn(values: Any) -> Any:

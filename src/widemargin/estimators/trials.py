@@ -58,7 +58,8 @@ class Trials:
         labels = self._problems.targets
         if self._problems.classes is None:
             return weights
-        return weights * class_weights(self._template.class_weight, self._template.classes_, labels, weights)[labels]
+        factors = class_weights(self._template.class_weight, self._template.classes_, labels, weights)
+        return weights * factors.take(np.asarray(labels, np.int64))
 
     def _axes(self) -> tuple[Axis, Axis, Axis]:
         owner, data = self._owner, self._problems.data
@@ -107,8 +108,8 @@ class Trials:
 
         def reduce(scores: Array) -> Array:
             if classes > 2:
-                return np.add(votes(scores, classes), confidence(scores, classes))
-            return np.negative(scores[0]) if classes else scores[0]
+                return votes(scores, classes) + confidence(scores, classes)
+            return (-scores if classes else scores).ravel()
 
         signs_suffice = classes and self._owner.scoring in _ACCURACY_METRICS and not self._template.break_ties
         outputs = held_out.scores(number, test, reduce, None if signs_suffice else self._template.tol)

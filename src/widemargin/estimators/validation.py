@@ -53,7 +53,8 @@ def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
         return False
     if hasattr(estimator, "feature_names_in_") or not (reset or X.shape[1] == estimator.n_features_in_):
         return False
-    return bool(np.isfinite(np.vdot(X, X)))
+    # Not BLAS: its threads would spin on for a tenth of a second, on the cores that ours need next.
+    return bool(np.isfinite(np.einsum("ij->", X)))
 
 
 def check_labels(estimator: object, y: Any, n_rows: int) -> tuple[Array, Indices]:

@@ -50,7 +50,7 @@ def votes(scores: Array, classes: int) -> Array:
 
 def votes_with_confidence(scores: Array, classes: int) -> Array:
     """Wins plus `confidence`. As in scikit-learn, a score of exactly 0 wins here for the pair's first class."""
-    return _tally(scores >= 0, scores < 0, classes) + confidence(scores, classes)  # type: ignore[no-any-return]
+    return _tally(scores >= 0, scores < 0, classes) + confidence(scores, classes)
 
 
 def confidence(scores: Array, classes: int) -> Array:
