@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from widemargin.io.model_file import load as load
     from widemargin.io.model_file import save as save
     from widemargin.solvers.report import Report as Report
+    from widemargin.tables.model import PreparedModel as PreparedModel
     from widemargin.training.hard_margin import NotSeparableError as NotSeparableError
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
@@ -43,6 +44,7 @@ _HOMES = {
     "l1_min_c": "estimators.linear_svc",
     "margin_of": "estimators.margins",
     "Report": "solvers.report",
+    "PreparedModel": "tables.model",
     "load": "io.model_file",
     "save": "io.model_file",
 }

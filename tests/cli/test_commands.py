@@ -92,6 +92,23 @@ def test_a_large_file_is_tuned_and_scored_on_samples_and_fitted_whole(run, peopl
     assert trained.json()["cv_score"] > 0.8
 
 
+def test_running_out_of_time_leaves_a_model_and_says_so(run):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(3000, 3)), columns=list("abc")).assign(y=rng.integers(2, size=3000))
+    frame.to_csv("noise.csv", index=False)
+    trained = run("train noise.csv --target y --C 1e5 --gamma 1 --max-time 0.001 --json")
+    assert (trained.json()["report"]["status"], trained.json()["cv_score"]) == ("max_time", None)
+    assert "--max-time ran out during the fit" in trained.err
+    assert len(table(run("predict noise.wm noise.csv"))) == 3000
+
+
+def test_a_class_of_one_row_is_noted_and_trains(run, people):
+    people.assign(buys=["Maybe", *people.buys[1:]]).to_csv("people.csv", index=False)
+    trained = run("train people.csv --target buys --probability --json")
+    assert "Only one row has the class 'Maybe' (see line 2)" in trained.err
+    assert trained.json()["cv_score"] > 0.8
+
+
 def test_regression_is_in_the_targets_units(run, people):
     facts = run("train spending.csv --target spent --epsilon 50 --json").json()
     assert (facts["task"], facts["metric"]) == ("regression", "rmse")

@@ -45,9 +45,9 @@ def test_outputs_that_cannot_be_written_are_refused(tmp_path):
 def test_formulas_stay_text_and_numbers_stay_numbers():
     labels = ["=1+2", "@SUM(A1)", "-2+3", "+cmd", "-1", "+1", "-", 'a,"b"', "x;=1", "é"]
     values, stream = np.linspace(-1, 1, len(labels)) / 3, io.BytesIO()
-    write_header(stream, ["prediction", "score"], labels)
+    write_header(stream, ["prediction", "score"])
     write_rows(stream, [label_cells(labels, np.arange(len(labels))), number_cells(values)])
-    _, *rows = csv.reader(io.StringIO(stream.getvalue().decode("utf-8-sig")))
+    _, *rows = csv.reader(io.StringIO(stream.getvalue().decode()))
     assert [row[0] for row in rows] == ["'" + label for label in labels[:4]] + labels[4:]
     assert [float(row[1]) for row in rows] == values.tolist()
     assert b'"x;=1"' in stream.getvalue()

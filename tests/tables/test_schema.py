@@ -10,7 +10,7 @@ N = 60
 rng = np.random.default_rng(0)
 FRAME = pd.DataFrame(
     {
-        "row": np.arange(1, N + 1),
+        "row": np.arange(N)[::-1] + 892,
         "CustomerId": rng.permutation(N) * 17,
         "paid": rng.permutation(N) * 17,
         "code": [f"A{row}" for row in range(N)],
@@ -101,6 +101,13 @@ def test_labels_keep_their_commonest_spelling():
     with pytest.warns(UserWarning, match="Left out 1 row with no target"):
         examples = gathered(frame)
     assert (examples.target.classes.values, examples.truth.tolist()) == (["-1", "+1"], [1, 1, 1, 0, 0])
+
+
+def test_na_is_a_blank_unless_the_user_says_otherwise():
+    frame = pd.DataFrame({"x": rng.normal(size=6), "y": ["NA", "EU", "AS"] * 2})
+    with pytest.warns(UserWarning, match="if 'NA' is a class"):
+        assert gathered(frame, missing=["unknown"]).target.classes.values == ["AS", "EU"]
+    assert gathered(frame, missing=[""]).target.classes.values == ["AS", "EU", "NA"]
 
 
 def test_case_is_ignored_unless_it_carries_meaning():

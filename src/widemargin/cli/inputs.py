@@ -11,7 +11,6 @@ import numpy as np
 from widemargin.io.data import Dialect, read_pieces
 from widemargin.io.header import Expected
 from widemargin.io.model_file import load
-from widemargin.tables.cells import BLANKS
 from widemargin.tables.examples import read_truth, warn_of_blank_targets
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Novelties, Schema, SparseSchema
@@ -39,9 +38,12 @@ def open_both(
     pieces = read_pieces(data, dialect, expected_by(model.schema))
     first = next(pieces)
     if isinstance(first, SparseTable) and not model.training:
-        model = PreparedModel.around(model.estimator, first_index=0 if 0 in first.matrix.indices else 1)
+        has_zero = 0 in first.matrix.indices
+        if not has_zero and first.matrix.shape[1] <= model.encoder.width:
+            warnings.warn(f"{data}: index 1 is taken for the estimator's first column, as in LIBSVM.", stacklevel=2)
+        model = PreparedModel.around(model.estimator, first_index=0 if has_zero else 1)
     if missing and isinstance(model.schema, Schema):
-        model.schema = replace(model.schema, missing=[*(model.schema.missing or BLANKS), *missing])
+        model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *missing])
     return model, chain([first], pieces)
 
 

@@ -46,7 +46,7 @@ def predict(
         for piece in pieces:
             columns = _columns(model, model.features(piece, novelties), proba, scores)
             if not n_rows:
-                write_header(stream, columns, model.target.classes.values)
+                write_header(stream, columns)
             write_rows(stream, columns.values())
             n_rows += len(piece)
     novelties.warn()

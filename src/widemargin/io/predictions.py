@@ -30,10 +30,8 @@ def number_cells(values: Array) -> Cells:
     return pa.array(values).cast(pa.string())
 
 
-def write_header(stream: IO[bytes], names: Iterable[str], text: Iterable[str]) -> None:
-    """Excel reads UTF-8 only after a byte-order mark, so there is one if any `text` to come needs it."""
-    header = ",".join(map(text_cell, names)) + "\n"
-    stream.write(header.encode("utf-8" if header.isascii() and all(map(str.isascii, text)) else "utf-8-sig"))
+def write_header(stream: IO[bytes], names: Iterable[str]) -> None:
+    stream.write((",".join(map(text_cell, names)) + "\n").encode())
 
 
 def write_rows(stream: IO[bytes], columns: Iterable[Cells]) -> None:

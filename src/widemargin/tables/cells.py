@@ -73,7 +73,13 @@ class Words:
 
 def read_words(cells: Cells, missing: Sequence[str] | None) -> Words:
     text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
-    blanks = ["", *(BLANKS if missing is None else missing), *(() if _is_text(cells) else ("nan",))]
+    # Naming the empty text says that the list is complete, so that "NA" can be a real value.
+    blanks = [
+        "",
+        *(missing or ()),
+        *(() if missing and "" in missing else BLANKS),
+        *(() if _is_text(cells) else ("nan",)),
+    ]
     encoded = pc.if_else(pc.is_in(text, pa.array(blanks, text.type)), None, text).dictionary_encode()
     return Words(encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy().astype(np.int64))
 

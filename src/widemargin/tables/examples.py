@@ -51,7 +51,12 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
         schema = SparseSchema(indices)
     examples = Examples(schema, target, schema.read(table, Novelties()), truth, places.lines)
     if (blank := np.isnan(truth)).any():
-        warn_of_blank_targets(int(blank.sum()), places.where(int(np.argmax(blank))))
+        row = int(np.argmax(blank))
+        cell = str(places.columns[position][row]).strip() if position is not None else ""
+        hint = (
+            f' (if {cell!r} is a class, give --missing "")' if cell in ("NA", "null", "NULL") and target.classes else ""
+        )
+        warn_of_blank_targets(int(blank.sum()), places.where(row) + hint)
         examples = examples.take(np.flatnonzero(~blank))
     _check_enough(examples, places.source)
     return examples

@@ -1,9 +1,9 @@
 """From examples to a model: tune on a sample, fit on everything, then score by cross-validation."""
 
-import math
 import time
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +24,8 @@ from widemargin.training.hard_margin import NotSeparableError
 
 TUNING_ROWS, SCORING_ROWS = 5_000, 20_000
 _FOLDS_OF_A_SAMPLE = 3
+# Of --max-time, for each stage of the search.
+_TUNING_SHARE = 0.3
 # More rows support a narrower kernel than a small sample does: on covtype, four times gamma gains two points.
 _NARROWER = (1, 2, 4, 8)
 # Rows with this many sparse features, such as texts, are as good as separable: a curved boundary only costs time.
@@ -34,29 +36,34 @@ _FEW_DISTINCT = 0.1
 
 @dataclass(frozen=True)
 class _Session:
-    deadline: float
+    started: float
+    max_time: float | None
     verbose: bool
+
+    def is_early(self) -> bool:
+        return self.max_time is None or time.perf_counter() - self.started < _TUNING_SHARE * self.max_time
 
     def time_limit(self, share: float) -> float | None:
         """A share of the time that is left."""
-        return None if self.deadline == math.inf else max(share * (self.deadline - time.perf_counter()), 1e-3)
+        return self.max_time and max(share * (self.started + self.max_time - time.perf_counter()), 1e-3)
 
 
 def train(examples: Examples, recipe: Recipe, say: Callable[[str], None], verbose: bool = False) -> PreparedModel:
     """`say` hears of each stage, and `verbose` shows their progress bars."""
     recipe.check(examples.target)
-    session = _Session(time.perf_counter() + (recipe.max_time or math.inf), verbose)
+    session = _Session(time.perf_counter(), recipe.max_time, verbose)
     recipe = replace(recipe, kernel=recipe.kernel or _default_kernel(examples, recipe))
     sample, search = examples.take(sample_rows(examples.strata, SCORING_ROWS)), None
     if _has_open_choices(examples, recipe):
         gamma_is_open, few = recipe.gamma is None, examples.take(sample_rows(examples.strata, TUNING_ROWS))
         say(f"Tuning on {_portion(few, examples)}.")
         recipe, search = _tune(few, recipe, session, N_FOLDS if len(few) == len(examples) else _FOLDS_OF_A_SAMPLE)
-        if gamma_is_open and recipe.gamma is not None and len(sample) >= 2 * len(few):
+        if gamma_is_open and recipe.gamma is not None and len(sample) >= 2 * len(few) and session.is_early():
             say(f"Refining gamma on {_portion(sample, examples)}.")
             recipe, _ = _tune(sample, recipe, session, 1, [recipe.gamma * step for step in _NARROWER])
     say(f"Fitting {len(examples):,} rows.")
-    model = _fit(examples, recipe, session.time_limit(0.8), verbose)
+    with _saying_when_time_ran_out("the fit, so the model is usable but not optimal"):
+        model = _fit(examples, recipe, session.time_limit(0.9), verbose)
     model.estimator.set_params(verbose=False, max_time=None, n_jobs=None)
     say(f"Cross-validating on {_portion(sample, examples)}.")
     try:
@@ -66,6 +73,17 @@ def train(examples: Examples, recipe: Recipe, say: Callable[[str], None], verbos
         scores = None
     model.training = {"rows": len(examples), "features": model.encoder.width, "cv": scores, "search": search}
     return model
+
+
+@contextmanager
+def _saying_when_time_ran_out(stage: str) -> Iterator[None]:
+    """An estimator's own warning would quote its share of the time, and advise scaling that is done already."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        yield
+    for warning in caught:
+        ran_out = "max_time=" in str(warning.message)
+        warnings.warn(f"--max-time ran out during {stage}." if ran_out else warning.message, stacklevel=3)
 
 
 def _portion(sample: Examples, examples: Examples) -> str:
@@ -113,7 +131,7 @@ def _fit(examples: Examples, recipe: Recipe, max_time: float | None, verbose: bo
 def _tune(
     sample: Examples, recipe: Recipe, session: _Session, n_folds: int, gammas: list[float] | None = None
 ) -> tuple[Recipe, list[dict[str, float]] | None]:
-    """Fill in the recipe's open choices, or choose among `gammas`, on the first folds. Also gives every cell's score."""
+    """Fill in the recipe's open choices, or choose among `gammas`, on the first folds. Also give each score."""
     groups = twin_groups(sample.values)
     if len(np.unique(groups)) < max(N_FOLDS, _FEW_DISTINCT * len(sample)):
         groups = np.arange(len(sample))
@@ -134,9 +152,11 @@ def _tune(
         **recipe.shared_parameters(sample.target),
         scoring="neg_root_mean_squared_error" if is_regression else balanced,
         cv=folds,
-        max_time=session.time_limit(0.3),
+        max_time=session.time_limit(_TUNING_SHARE),
         verbose=session.verbose,
-    ).fit(features, y)
+    )
+    with _saying_when_time_ran_out("the search, which may have missed the best parameters"):
+        search.fit(features, y)
     results = search.cv_results_
     units = {"C": 1.0, "gamma": 1.0, "epsilon": model.target_spread}
 

@@ -224,7 +224,9 @@ def _reason_against_numbers(table: Table, position: int, values: Vector) -> str:
         return ""
     if _IDENTIFIER_NAME.search(table.names[position]) and len(np.unique(filled)) > len(filled) / 2:
         return "identifier"
-    return "row number" if len(table.names) > 2 and filled[0] in (0, 1) and np.all(np.diff(values) == 1) else ""
+    # Every whole number of a range once, unless they may be years or are all that there is to learn from.
+    counts_rows = np.all(np.diff(np.sort(values)) == 1) and not 1700 < filled.min() < filled.max() < 2200
+    return "row number" if counts_rows and len(table.names) > 2 else ""
 
 
 def _reason_against_words(words: Words) -> str:
