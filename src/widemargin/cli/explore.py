@@ -12,7 +12,7 @@ def explore(
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="The port to serve on; 0 is any free one.")] = 0,
     browser: Annotated[bool, Option(help="Open the page in a browser.")] = True,
 ) -> None:
-    """Add and drag points on a local page, and watch the margin follow."""
+    """Drag points on a local page, and watch the margin."""
     import webbrowser
     from threading import Thread
 
