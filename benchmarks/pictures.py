@@ -60,9 +60,8 @@ def time_explorer(chromium: str) -> None:
                 page.wait_for_selector("#page[aria-busy=false]")
                 times += [page.evaluate(_MOVE, [slider, position]) for position in positions]
         server.shutdown()
-    print(
-        f"explorer, {len(times)} refits of 200 points: median {statistics.median(times):.0f} ms, worst {max(times):.0f} ms"
-    )
+    median = statistics.median(times)
+    print(f"explorer, {len(times)} refits of 200 points: median {median:.0f} ms, worst {max(times):.0f} ms")
 
 
 if __name__ == "__main__":

@@ -10,11 +10,12 @@ templates_path = exclude_patterns = ["templates"]
 default_role = "code"
 myst_heading_anchors = 3
 
+# What these add is described in scikit-learn's and Python's own manuals.
+_FOREIGN_BASES = "BaseEstimator, ClassifierMixin, RegressorMixin, OutlierMixin, _MetadataRequester, BaseException"
 autodoc_typehints = "none"
 autodoc_default_options = {
     "members": True,
-    # What scikit-learn's base classes add is described in its own manual.
-    "inherited-members": "BaseEstimator, ClassifierMixin, RegressorMixin, OutlierMixin, _MetadataRequester, BaseException",
+    "inherited-members": _FOREIGN_BASES,
     "exclude-members": "set_fit_request, set_score_request",
 }
 napoleon_custom_sections = [("Attributes", "params_style")]  # One entry may name several attributes.

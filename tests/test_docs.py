@@ -68,6 +68,8 @@ def test_code_blocks_run(page, folder, pyplot):
     names = {"__name__": "__main__"}
     for block in code_blocks(page):
         assert block.info in ("python", "sh"), f"Mark the block on line {block.map[0] + 1} as python, sh or text."
+        if "cuda" in block.content and not pytest.importorskip("torch").cuda.is_available():
+            pytest.skip("the rest of this page needs a GPU")
         if block.info == "python":
             exec(compile("\n" * (block.map[0] + 1) + block.content, page, "exec"), names)
         else:
