@@ -60,6 +60,23 @@ def test_values_are_within_the_rounding_estimate(make_kernel, name, kind):
     assert_matches(kernel.in_float64(), matrix, slack=4)  # The reference rounds too.
 
 
+@pytest.mark.parametrize("name", ["rbf", "poly"])
+@pytest.mark.parametrize("stray", [0.0, 1e-4, 1e4])
+def test_pixels_with_and_without_a_value_off_their_lattice(make_kernel, name, stray):
+    X = (255 * rows_of("wide")[:, :199]).round() / 255
+    X[1, 5] += stray * (name == "rbf" or stray < 1) / 10
+    assert_matches(make_kernel(X, name, Threads()), gram(X, X, name, *PARAMETERS))
+
+
+def test_new_rows_off_the_lattice_are_scored_exactly():
+    X, weights = (16 * rows_of("wide", 800)).round(), sparse.csr_array(np.cos(np.arange(700))[:, None])
+    X[750:] += 0.3
+    X[740, 0] = 1e5
+    expansion = Expansion(X[:700], weights, FUNCTIONS["rbf"](1e-4, 0.0, 3), Threads())
+    expected = gram(X[700:], X[:700], "rbf", 1e-4) @ weights
+    np.testing.assert_allclose(expansion.at(X[700:], np.zeros(1), 1e-3, Threads()).T, expected, atol=2e-5)
+
+
 def test_more_columns_than_one_batch(make_kernel):
     X = rows_of("sparse", 2300)
     assert_matches(make_kernel(X, "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))

@@ -9,7 +9,9 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators import tiles
+from widemargin.operators.functions import OnLattice
 from widemargin.operators.kernel import Product, empty_block, padded
+from widemargin.operators.lattice import Lattice
 from widemargin.operators.prepared import Prepared, Side
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.simd import aligned
@@ -28,11 +30,25 @@ Weights: TypeAlias = Any
 
 
 @dataclass(frozen=True)
+class Packing:
+    """The packed values are (head − centre) · scale, in `dtype`, and `formula` reads them."""
+
+    head: Array
+    centre: Vector
+    scale: float
+    dtype: np.dtype[Any]
+    formula: Any
+    lattice: Lattice | None
+
+
+@dataclass(frozen=True)
 class Panels:
     values: Array
     offsets: Array
     rows: Indices
     tails: tuple[Array, Array, Array]
+    unfit: Indices
+    """The places of new rows that are off the data's lattice. Their sums are NaN."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +70,21 @@ class ComputedKernel:
         self.positive_definite = data.function.positive_definite
         self.cost = data.cost * self.dtype.itemsize / 4
         self._lanes = padded(1, self.dtype)
-        wanted = -(-data.own.head.shape[1] * tiles.PANEL_BYTES // _L1_BYTES)
-        self._slices = max(1, min(wanted, int(data.non_zeros / _LEAST_LIST)))
+        self._chosen_packing: Packing | None = None
         self._nothing_stored = np.empty((0, 0), self.dtype)
+
+    @property
+    def _packing(self) -> Packing:
+        if self._chosen_packing is None:
+            data = self.data
+            packed = data.on_lattice(self.threads) if self.dtype == np.float32 else None
+            if packed is None:
+                self._chosen_packing = Packing(data.own.head, data.centre, data.scale, self.dtype, data.formula, None)
+            else:
+                lattice, pairs = packed
+                formula = OnLattice(data.formula, float(lattice.step * data.scale) ** 2)
+                self._chosen_packing = Packing(pairs, np.zeros(pairs.shape[1]), 1.0, pairs.dtype, formula, lattice)
+        return self._chosen_packing
 
     def rounding_scales(self) -> tuple[Vector, Vector]:
         return self.data.own.row_scales, self.data.own.column_scales
@@ -104,32 +132,41 @@ class ComputedKernel:
         sums = np.zeros((outputs, len(panels.offsets)))
         for batch in batches:
             self._evaluate(panels, batch, sums, _NONE, self._nothing_stored, -1)
+        if len(panels.unfit):
+            sums[:, panels.unfit] = np.nan
         return sums[:, : len(panels.rows)]
 
     def panels(self, rows: Indices, side: Side | None = None) -> Panels:
         """Pack rows of the prepared data, or of another side that was prepared to match it."""
-        side = side or self.data.own
-        size, features = padded(len(rows), self.dtype), side.head.shape[1]
-        values = aligned(size * features, self.dtype).reshape(size // self._lanes, features, self._lanes)
-        pack = functools.partial(tiles.pack_panels, side.head, rows, self.data.centre, self.data.scale, values)
+        packing, unfit = self._packing, _NONE
+        head, side = packing.head if side is None else side.head, side or self.data.own
+        if packing.lattice is not None and side is not self.data.own:
+            head, fits = packing.lattice.pack(head, self.threads)
+            unfit = np.flatnonzero(~fits[rows])
+        size, features = padded(len(rows), self.dtype), head.shape[1]
+        values = aligned(size * features, packing.dtype).reshape(size // self._lanes, features, self._lanes)
+        pack = functools.partial(tiles.pack_panels, head, rows, packing.centre, packing.scale, values)
         self.threads.split(pack, len(values), 30 * values.size)
         offsets = np.zeros(size, self.dtype)
         offsets[: len(rows)] = side.offsets[rows]
-        return Panels(values, offsets, rows, _arrays(side.tail))
+        return Panels(values, offsets, rows, _arrays(side.tail), unfit)
 
     def batches(self, columns: Indices, weights: Weights | None) -> Iterator[Batch]:
-        data, own = self.data, self.data.own
+        data, own, packing = self.data, self.data.own, self._packing
+        features = packing.head.shape[1]
+        entries = data.non_zeros * features / max(own.head.shape[1], 1)
+        slices = max(1, min(-(-features * tiles.PANEL_BYTES // _L1_BYTES), int(entries / _LEAST_LIST)))
         # The inverted lists of a tail cover a whole batch, and sliced panels need many columns to pay for the slicing.
-        span = _BATCH if own.tail is not None else 256 if self._slices > 1 else _RUN
+        span = _BATCH if own.tail is not None else 256 if slices > 1 else _RUN
         for start in range(0, len(columns), _BATCH):
             chosen = columns[start : start + _BATCH]
-            room = len(chosen) * own.head.shape[1] + 1
+            room = len(chosen) * features + 1
             lists = (
-                np.empty(self._slices * len(chosen) + 1, np.int64),
+                np.empty(slices * len(chosen) + 1, np.int64),
                 np.empty(room, np.uint32),
-                np.empty(room, self.dtype),
+                np.empty(room, packing.dtype),
             )
-            tiles.pack_columns(own.head, chosen, data.centre, data.scale, data.by_differences, *lists)
+            tiles.pack_columns(packing.head, chosen, packing.centre, packing.scale, data.by_differences, *lists)
             tails = _NO_TAILS if own.tail is None else _arrays(own.tail[chosen].tocsc())
             share = None if weights is None else weights[start : start + _BATCH]
             runs = _weight_lists(share, len(chosen), span, self.dtype)
@@ -143,7 +180,7 @@ class ComputedKernel:
         given = (*rows, batch.columns, batch.offsets, tails, batch.span, batch.weights, batch.runs)
 
         def run(first: int, last: int) -> None:
-            tiles.evaluate(self.data.formula, *given, sums, slots, stored, triangle, first, last)
+            tiles.evaluate(self._packing.formula, *given, sums, slots, stored, triangle, first, last)
 
         self.threads.split(run, len(panels.values), len(panels.offsets) * len(batch.offsets) * self.cost)
 

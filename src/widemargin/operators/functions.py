@@ -13,7 +13,7 @@ import numpy as np
 from numba.extending import overload
 
 from widemargin.runtime.arrays import Vector
-from widemargin.runtime.simd import exp2, where_greater
+from widemargin.runtime.simd import add_pair_products, exp2, from_integer_bits, where_greater
 
 _LOG2_E = math.log2(math.e)
 
@@ -97,6 +97,14 @@ class ChiSquared(NamedTuple):
         return exp2(where_greater(total, 0, 0, total))
 
 
+class OnLattice(NamedTuple):
+    """A formula whose term is x·z, on rows packed by `operators.lattice`."""
+
+    formula: Any
+    unit: float
+    """The product of two single steps."""
+
+
 @dataclass(frozen=True)
 class KernelFunction:
     """A compiled formula, and what the operators must know to prepare rows for it."""
@@ -112,6 +120,11 @@ class KernelFunction:
     positive_definite: bool = True
     needs_non_negative: bool = False
     by_differences: Any = None
+
+    @property
+    def multiplies(self) -> bool:
+        """Whether the term is x·z."""
+        return self.power == 2
 
 
 def _linear(gamma: float, coef0: float, degree: int) -> KernelFunction:
@@ -155,15 +168,33 @@ FUNCTIONS: dict[str, Callable[[float, float, int], KernelFunction]] = {
 }
 
 
-def term(self: Any, x: Any, z: Any) -> Any:
-    """`formula.term`, for compiled code, which cannot call a named tuple's methods."""
-    return self.term(x, z)
+# Compiled code cannot call a named tuple's methods, so it calls these, which are chosen by the formula's class.
+def _chosen_by_class(choose: Callable[[Any], Callable[..., Any]]) -> Any:
+    def stub(*arguments: Any) -> Any:
+        raise NotImplementedError("only for compiled code")
+
+    options = {"forceinline": True, "error_model": "numpy"}
+    overload(stub, jit_options=options, strict=False)(lambda self, *rest: choose(self.instance_class))
+    return stub
 
 
-def finish(self: Any, total: Any) -> Any:
-    return self.finish(total)
+def _add_term(self: Any, total: Any, x: Any, z: Any) -> Any:
+    return total + term(self, x, z)
 
 
-_INLINED = {"forceinline": True, "error_model": "numpy"}
-overload(term, jit_options=_INLINED, strict=False)(lambda self, x, z: self.instance_class.term)
-overload(finish, jit_options=_INLINED, strict=False)(lambda self, total: self.instance_class.finish)
+def _add_pairs(self: Any, total: Any, x: Any, z: Any) -> Any:
+    return add_pair_products(total, x, z)
+
+
+def _value(self: Any, total: Any, offsets: Any) -> Any:
+    return _finish(self, total + offsets)
+
+
+def _value_on_lattice(self: Any, total: Any, offsets: Any) -> Any:
+    return _finish(self.formula, from_integer_bits(total) * self.unit + offsets)
+
+
+term = _chosen_by_class(lambda kind: getattr(kind, "term", Linear.term))
+_finish = _chosen_by_class(lambda kind: kind.finish)
+add_term = _chosen_by_class(lambda kind: _add_pairs if kind is OnLattice else _add_term)
+kernel_value = _chosen_by_class(lambda kind: _value_on_lattice if kind is OnLattice else _value)

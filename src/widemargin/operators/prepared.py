@@ -2,6 +2,7 @@
 
 import functools
 import math
+import threading
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -9,9 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.functions import KernelFunction
+from widemargin.operators.lattice import Lattice
 from widemargin.operators.layout import Layout, Rows, typical_row
 from widemargin.operators.tiles import row_lengths
 from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
 from widemargin.runtime.threads import Threads
 
 # Products lose about this factor in accuracy for the row farthest from the centre. Past it, float32 is not worth
@@ -20,6 +23,7 @@ _FARTHEST_FOR_PRODUCTS = 1e5
 # float32 needs room for the squares of kernel values.
 _FLOAT32_RANGE = 1e-10, 1e10
 _FINISH_COST = 16  # The kernel function and the weighted sum, in multiply-adds.
+_LATTICE_FROM = 48  # Non-zeros a row.
 _TAIL_COST = 40  # One term from the inverted lists.
 
 
@@ -40,7 +44,8 @@ class Prepared:
 
     def __init__(self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool = False) -> None:
         self.function, self.formula, self.scale, self.by_differences = function, function.formula, function.scale, False
-        self.layout = Layout.of(X)
+        self.layout, self._lock = Layout.of(X), threading.Lock()
+        self._packed: list[tuple[Lattice, Array]] | None = None
         rows = self._arranged(X)
         centred = centred or function.shift_invariant
         self.centre = typical_row(rows.head) if centred else np.zeros(rows.head.shape[1])
@@ -61,6 +66,17 @@ class Prepared:
         if self.own.tail is not None:
             shares = np.bincount(self.own.tail.indices) / X.shape[0]
             self.cost += _TAIL_COST * (shares @ shares + shares.sum() / 256)
+
+    def on_lattice(self, threads: Threads) -> tuple[Lattice, Array] | None:
+        """The lattice and the packed rows, if the data is on one and wide enough to gain by it."""
+        with self._lock:
+            if self._packed is None:
+                self._packed = []
+                suits = HAS_PAIR_PRODUCTS and self.function.multiplies and self.own.tail is None
+                if suits and self.non_zeros >= _LATTICE_FROM and (lattice := Lattice.of(self.own.head, self.centre)):
+                    pairs, fits = lattice.pack(self.own.head, threads)
+                    self._packed = [(lattice, pairs)] * bool(fits.all())
+        return self._packed[0] if self._packed else None
 
     def side(self, X: Matrix, threads: Threads) -> Side:
         """Prepare new rows to meet this data."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.operators.functions import finish, term
+from widemargin.operators.functions import add_term, kernel_value, term
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import REGISTER_BYTES, add_into, aligned, filled, load, store
@@ -105,7 +105,7 @@ def evaluate(
     _, features, lanes = panels.shape
     starts, places, values = columns
     count, step = len(column_offsets), _FINISH_REGISTERS * lanes // _PANEL_REGISTERS
-    tile = aligned(span * lanes, panels.dtype)
+    tile = aligned(span * lanes, row_offsets.dtype)
     for panel in range(first, last):
         base, position = panel * features * lanes, panel * lanes
         for start in range(0, count, span):
@@ -117,9 +117,8 @@ def evaluate(
                     total = load(tile, column * lanes, _PANEL_REGISTERS) if piece else filled(tile, 0, _PANEL_REGISTERS)
                     listed = piece + start + column
                     for entry in range(np.uint64(starts[listed]), np.uint64(starts[listed + 1])):
-                        total = total + term(
-                            formula, load(panels, base + places[entry], _PANEL_REGISTERS), values[entry]
-                        )
+                        across = load(panels, base + places[entry], _PANEL_REGISTERS)
+                        total = add_term(formula, total, across, values[entry])
                     store(tile, column * lanes, total)
             if len(column_tails[1]):
                 _add_tails(formula, rows[position : position + lanes], row_tails, column_tails, tile, lanes)
@@ -128,7 +127,9 @@ def evaluate(
                 for column in range(width):
                     inner = load(tile, column * lanes + lane, _FINISH_REGISTERS)
                     store(
-                        tile, column * lanes + lane, finish(formula, inner + (offsets + column_offsets[start + column]))
+                        tile,
+                        column * lanes + lane,
+                        kernel_value(formula, inner, offsets + column_offsets[start + column]),
                     )
             for run in range(runs[0][start // span], runs[0][start // span + 1]):
                 total = filled(tile, 0, _PANEL_REGISTERS)

@@ -19,6 +19,7 @@ from widemargin.runtime.arrays import Array
 
 _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
+HAS_PAIR_PRODUCTS = ("+avx512bw" if REGISTER_BYTES == 64 else "+avx2") in _FEATURES
 _FUSE = ("contract",)
 _I32 = ir.IntType(32)
 _TWO_DOUBLES = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
@@ -133,6 +134,50 @@ def largest(_: Any, lanes: Any) -> Any:
         return _call(builder, "vector.reduce.fmax", arguments[0].type.element, arguments[0], ("nnan",))
 
     return lanes.dtype(lanes), emit
+
+
+def _lanes_from(builder: Any, first: Any, second: Any, start: int, count: int) -> Any:
+    return builder.shuffle_vector(
+        first, second, ir.Constant(ir.VectorType(_I32, count), list(range(start, start + count)))
+    )
+
+
+@_operation
+def add_pair_products(_: Any, total: Any, pairs: Any, pair: Any) -> Any:
+    """Each int32 holds two int16. Add both products with `pair` to each lane of `total`, whose bits are an int32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        count, name = REGISTER_BYTES // 4, "avx512.pmaddw.d.512" if REGISTER_BYTES == 64 else "avx2.pmadd.wd"
+        words, halves = ir.VectorType(_I32, count), ir.VectorType(ir.IntType(16), 2 * count)
+        multiply = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(words, [halves] * 2), f"llvm.x86.{name}"
+        )
+        both = arguments[1], _spread(context, builder, arguments[2], pair, pairs)
+        # The instruction takes one register, so the vectors are cut into registers and the results joined again.
+        parts = [
+            builder.call(
+                multiply, [builder.bitcast(_lanes_from(builder, side, side, start, count), halves) for side in both]
+            )
+            for start in range(0, pairs.count, count)
+        ]
+        while len(parts) > 1:
+            parts = [
+                _lanes_from(builder, a, b, 0, 2 * a.type.count) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        added = builder.add(builder.bitcast(arguments[0], parts[0].type), parts[0])
+        return builder.bitcast(added, arguments[0].type)
+
+    return total(total, pairs, pair), emit
+
+
+@_operation
+def from_integer_bits(_: Any, total: Any) -> Any:
+    """The values of `add_pair_products`' sums, as float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sitofp(builder.bitcast(arguments[0], ir.VectorType(_I32, total.count)), arguments[0].type)
+
+    return total(total), emit
 
 
 @_operation
