@@ -62,10 +62,11 @@ def check(
     )
 
 
-def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> Array:
+def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> tuple[Array, float]:
+    """Kβ, and what a linear model's gap owes to the difference between its w and Σβx."""
     support = np.flatnonzero(beta)
     if not len(support):
-        return np.zeros(X.shape[0])
+        return np.zeros(X.shape[0]), 0.0
     if (
         model.kernel == "linear"
         and not sparse.issparse(X)
@@ -74,15 +75,14 @@ def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> Array:
     ):
         X = X - np.median(X, axis=0)  # A zero sum makes the shift a constant, and the products keep their digits.
     if model.kernel == "linear":
-        # Σβx cancels on unscaled data. The model's own w is used where it equals that sum to within its rounding.
-        w, rounding = X.T @ beta, 1e-14 * (abs(X).T @ np.abs(beta))
-        stated = dense(getattr(model, "coef_", w[None]))[pair]
-        return X @ next((each for each in (stated, -stated) if (np.abs(each - w) <= rounding).all()), w)
+        # Σβx cancels on unscaled data, so the model's own w gives the scores. The gap then gains ½‖w − Σβx‖².
+        summed, rounding = X.T @ beta, 1e-14 * (abs(X).T @ np.abs(beta))
+        w = dense(getattr(model, "coef_", summed[None]))[pair] * (-1 if len(getattr(model, "classes_", ())) == 2 else 1)
+        return X @ w, float(np.sum(np.maximum(np.abs(w - summed) - rounding, 0) ** 2)) / 2
     parameters = model.kernel, getattr(model, "gamma_", model.gamma), model.coef0, model.degree
     vectors, step = X[support], max(1, 4_000_000 // len(support))
-    return np.concatenate(
-        [gram(X[i : i + step], vectors, *parameters) @ beta[support] for i in range(0, X.shape[0], step)]
-    )
+    parts = [gram(X[i : i + step], vectors, *parameters) @ beta[support] for i in range(0, X.shape[0], step)]
+    return np.concatenate(parts), 0.0
 
 
 def _classification(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Iterator[tuple[Any, ...]]:
@@ -102,14 +102,15 @@ def _classification(model: Any, X: Matrix, y: Array, weights: Array, form: str) 
             cost = model.C_[pair] if form == "BudgetSVC" else getattr(model, "C", np.inf)
         bound, beta = signs * cost * weights[rows], signs * alpha
         groups = [np.arange(len(rows))] if getattr(model, "fit_intercept", True) else []
-        yield _scores(model, X[rows], beta, pair), beta, signs, np.minimum(bound, 0), np.maximum(bound, 0), groups
+        yield *_scores(model, X[rows], beta, pair), beta, signs, np.minimum(bound, 0), np.maximum(bound, 0), groups
 
 
 def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Iterator[tuple[Any, ...]]:
     beta = np.zeros(X.shape[0])
     beta[model.support_] = dense(model.dual_coef_).ravel()
     rows = np.flatnonzero(weights > 0)
-    scores, beta, weights, zeros = _scores(model, X, beta)[rows], beta[rows], weights[rows], np.zeros(len(rows))
+    scores, excess = _scores(model, X, beta)
+    scores, beta, weights, zeros = scores[rows], beta[rows], weights[rows], np.zeros(len(rows))
     if form == "OneClassSVM":
         assert np.isclose(beta.sum(), model.nu * weights.sum(), rtol=1e-5)
         # Rows around the origin have an optimum of zero: both objectives are then rounding error, and so is their gap.
@@ -120,13 +121,13 @@ def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Itera
             ).item()
         )
         linear = zeros - np.ravel(model.intercept_)[0]
-        yield scores, beta, linear, zeros, weights, [np.arange(len(rows))], 1e-13 * largest * beta.sum() ** 2
+        yield scores, excess, beta, linear, zeros, weights, [np.arange(len(rows))], 1e-13 * largest * beta.sum() ** 2
         return
     y, bound = y[rows], model.C * weights
     epsilon = model.epsilon if form == "SVR" else _tube(y - scores, beta, bound)
     halves = np.r_[np.maximum(beta, 0), np.minimum(beta, 0)]
     limits = np.r_[zeros, -bound], np.r_[bound, zeros]
-    yield np.r_[scores, scores], halves, np.r_[y - epsilon, y + epsilon], *limits, [np.arange(2 * len(rows))]
+    yield np.r_[scores, scores], excess, halves, np.r_[y - epsilon, y + epsilon], *limits, [np.arange(2 * len(rows))]
 
 
 def _tube(residuals: Array, beta: Array, bound: Array) -> float:
@@ -142,6 +143,7 @@ def _tube(residuals: Array, beta: Array, bound: Array) -> float:
 
 def _judge(
     scores: Array,
+    excess: float,
     beta: Array,
     linear: Array,
     lower: Array,
@@ -176,4 +178,4 @@ def _judge(
 
     best = min(primal(1 + share * violation) for share in (0, 0.25, 0.5, 0.75, 1, 2))
     size = max(abs(best), abs(dual))
-    return Verdict(float(dual), float(violation), float((best - dual) / size) if size > negligible else 0.0)
+    return Verdict(float(dual), float(violation), float((best - dual + excess) / size) if size > negligible else 0.0)

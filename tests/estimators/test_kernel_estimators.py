@@ -17,6 +17,7 @@ from sklearn.preprocessing import StandardScaler
 from benchmarks.check import dense, gram
 from tests.samples import assert_certified, blob, clusters, wave
 from widemargin import SVC, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM
+from widemargin.io import read_libsvm_model, write_libsvm_model
 
 FAMILY = [SVC, NuSVC, SVR, NuSVR, OneClassSVM]
 
@@ -55,6 +56,16 @@ def test_the_report_of_several_classes_is_the_worst_pairs():
     assert report.iterations == model.n_iter_.sum()
     assert report.dual == pytest.approx(verdict.objective, rel=1e-6)
     assert report.violation == pytest.approx(verdict.violation, abs=1e-4)
+
+
+def test_free_support_vectors_are_on_the_margin_after_a_float32_fit_and_a_libsvm_file(tmp_path):
+    X, y = blob(3000, 8)
+    model = SVC().fit(X, y)
+    free = model.support_[np.abs(model.dual_coef_[0]) < 1]
+    write_libsvm_model(model, tmp_path / "model")
+    for each in (model, read_libsvm_model(tmp_path / "model")):
+        assert (each.margins(X, y)["place"][free] == "on").all()
+        assert each.margin_ == pytest.approx(model.margin_, rel=1e-3)
 
 
 def _read_only(X):

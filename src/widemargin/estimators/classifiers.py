@@ -64,7 +64,8 @@ class SVC(KernelClassifier):
 class MaxMarginClassifier(KernelClassifier):
     """The widest margin that has every row on its own side: minimise ½‖w‖² with every y·f(x) ≥ 1.
 
-    `fit` raises `NotSeparableError` if the kernel cannot separate some pair of classes.
+    `fit` raises `NotSeparableError` if the kernel cannot separate some pair of classes. There is no slack to
+    price, so a weight matters only if it is zero.
 
     Parameters
     ----------

@@ -86,10 +86,13 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         if self.kernel == "linear":
             squares = self.coef_.power(2) if sparse.issparse(self.coef_) else self.coef_**2
             return reciprocal(np.sqrt(np.asarray(squares.sum(axis=1)).ravel()))
+        if not hasattr(self, "report_"):  # Read from a LIBSVM file: ‖w‖² = βᵀKβ.
+            sums = self._apply(self.support_vectors_, np.transpose, "full") - self.intercept_
+            return reciprocal(np.sqrt(np.maximum(self._scorer.weights.multiply(sums).sum(axis=0), 0)))
         return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
-        scores = self._apply(X, np.transpose)
+        scores = self._apply(X, np.transpose, "full")
         labels = self._labels(y, len(scores))[:, None]
         first, second = np.triu_indices(len(self.classes_), 1)
         signs = (labels == first).astype(np.int8) - (labels == second)
@@ -119,5 +122,5 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._apply(X, self._winners, signs_only=not self.break_ties)
+        winners = self._apply(X, self._winners, "tol" if self.break_ties else "sign")
         return self.classes_[winners]

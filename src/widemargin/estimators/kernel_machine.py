@@ -4,7 +4,7 @@ import functools
 import time
 import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -181,12 +181,16 @@ class KernelMachine(Versioned, BaseEstimator):
         )
         return list(zip(*pieces, strict=True))
 
-    def _apply(self, X: Any, reduce: Callable[[Array], Array], signs_only: bool = False) -> Array:
+    def _apply(
+        self, X: Any, reduce: Callable[[Array], Array], accuracy: Literal["sign", "tol", "full"] = "tol"
+    ) -> Array:
         """Score `X`, and let `reduce` turn scores of shape (pairs, rows) into results by row."""
         scorer = self._fitted_scorer()
         X = self._checked(X, reset=False)
         with Threads(thread_count(self.n_jobs)) as threads:
-            return scorer.apply(X, self.intercept_, None if signs_only else self.tol, threads, reduce)
+            return scorer.apply(
+                X, self.intercept_, {"sign": None, "tol": self.tol, "full": 0.0}[accuracy], threads, reduce
+            )
 
     @property
     def coef_(self) -> Any:

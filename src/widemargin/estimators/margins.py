@@ -21,6 +21,7 @@ class MarginsMixin:
 
     classes_: Array
     report_: Report
+    tol: float
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
         """For each row: that boundary, the row's score on it, the sign it should have, and the boundary's margin."""
@@ -53,7 +54,7 @@ class MarginsMixin:
 
         check_is_fitted(self)
         boundary, score, sign, margin = self._tightest(X, y)
-        clearance, near = sign * score, _NEAREST + min(self.report_.violation, _FARTHEST)
+        clearance, near = sign * score, _NEAREST + min(self._inexactness(), _FARTHEST)
         place = (clearance <= 1 + near).astype(int) + (clearance < 1 - near) + (clearance < 0)
         columns = {
             "score": score,
@@ -64,6 +65,13 @@ class MarginsMixin:
         if len(self.classes_) > 2:
             columns["boundary"] = boundary
         return pd.DataFrame(columns, index=X.index if isinstance(X, pd.DataFrame) else None)
+
+    def _inexactness(self) -> float:
+        """The fit's violation. Where float32 measured it, or a LIBSVM file gives none, only `tol` bounds it."""
+        report = getattr(self, "report_", None)
+        if report is not None and report.verified == "float64":
+            return float(report.violation)
+        return max(self.tol, report.violation if report else 0.0)
 
     def _labels(self, y: Any, n_rows: int) -> Indices:
         """Each row's position in `classes_`."""

@@ -73,4 +73,4 @@ class OneClassSVM(OutlierMixin, KernelMachine):
 
     def predict(self, X: Any) -> Indices:
         """+1 for an inlier and −1 for an outlier."""
-        return self._apply(X, lambda scores: np.where(scores[0] >= 0, 1, -1), signs_only=True)
+        return self._apply(X, lambda scores: np.where(scores[0] >= 0, 1, -1), "sign")

@@ -98,7 +98,8 @@ class _Path:
             self._climb(0.0)
             self._least = min(fit.slack for fit in self._fits)
             self._least *= bool(self._least > self._inner_tol * task.weights.min())
-        return min(self._least, self.most_slack)
+        # A range narrower than the least slack's own accuracy is empty.
+        return self._least if self._least < self.most_slack * (1 - 1e-6) else self.most_slack
 
     def midway(self) -> float:
         task = self._task
