@@ -78,7 +78,8 @@ class _Ladder:
                 break
         status: Status = "converged" if settled and tight else ending if ending != "reached" else "stalled"
         self._job.progress(1.0)
-        return Solution(variables.beta, multipliers, variables.gradient, self._report(status, survey, bounds), worst)
+        report, scores = self._report(status, survey, bounds), self._problem.linear - variables.gradient
+        return Solution(variables.beta, multipliers, variables.gradient, report, worst, scores)
 
     def _descend(self) -> Ending:
         """After a refinement only the recomputed variables move, and the others follow in the fastest precision."""

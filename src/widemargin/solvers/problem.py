@@ -48,3 +48,5 @@ class Solution:
     report: Report
     uncertainty: float = 0.0
     """The violation, with the gradient's rounding error counted against it."""
+    scores: Vector | None = None
+    """K @ beta for each variable, from the solvers that keep it."""

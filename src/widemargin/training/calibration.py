@@ -17,8 +17,8 @@ from widemargin.training.platt import fit_sigmoid
 from widemargin.training.task import Formulation, Machine, Task
 
 _FOLDS = 5
-# A sigmoid has two parameters, so folds stop once every class has had this many distinct rows held out.
-_ENOUGH_ROWS = 700
+# A sigmoid has two parameters, so folds stop once every class has had about this many distinct rows held out.
+_ENOUGH_ROWS = 650
 # A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
 _FOLD_TOLERANCE = 0.03
 
@@ -67,7 +67,7 @@ def _folds(problems: Problems) -> list[Fold]:
     dealt[lowest_label.argsort(kind="stable")] = np.arange(len(distinct)) % _FOLDS
     fold_of, counts = np.full(len(labels), -1), np.bincount(lowest_label)
     fold_of[rows] = dealt[copies]
-    needed = min(_FOLDS, len(distinct), math.ceil(_FOLDS * _ENOUGH_ROWS / counts[counts > 0].min()))
+    needed = min(_FOLDS, len(distinct), max(1, round(_FOLDS * _ENOUGH_ROWS / counts[counts > 0].min())))
     return [Fold(problems.weights * (fold_of != fold), rows[fold_of[rows] == fold]) for fold in range(needed)]
 
 

@@ -104,7 +104,9 @@ class _FamilySolver:
 
     def start_from(self, seed: Machine) -> None:
         self._seed[0, self._task.places_of(seed.rows)] = seed.beta
-        if not self._linear_kernel:
+        if seed.scores is not None and self.gram is None:
+            self._seed[1] = seed.scores
+        elif not self._linear_kernel:
             self._seed[1] = self._scores_of(self._seed[0], np.arange(len(self._rows)))
 
     def start_from_all_rows(self) -> None:

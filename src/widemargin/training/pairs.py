@@ -109,10 +109,8 @@ class Problems:
         return formulation.fit(task)
 
     def on_original_rows(self, fitted: Machine) -> Machine:
-        if self.merged.owner is None:
-            return fitted
         rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
-        return replace(fitted, rows=rows, beta=beta, limits=np.empty(0))
+        return replace(fitted, rows=rows, beta=beta, limits=np.empty(0), scores=None)
 
     def fit(self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None) -> list[Machine]:
         return self.fit_path([formulation], job, guesses)[0]

@@ -78,7 +78,9 @@ def machine(task: Task, solution: Solution, limits: Vector, intercept: float, sc
     )
     if isinstance(solution, LinearSolution):
         return replace(fitted, normal=scale * solution.weights)
-    return _with_normal(task, fitted) if task.data.choice.kernel == "linear" else fitted
+    if task.data.choice.kernel == "linear":
+        return _with_normal(task, fitted)
+    return fitted if solution.scores is None else replace(fitted, scores=scale * solution.scores[:count])
 
 
 def _with_normal(task: Task, fitted: Machine) -> Machine:

@@ -60,6 +60,8 @@ class Machine:
     """A linear model's w. Summing it from `beta` afterwards would lose digits on data far from the origin."""
     penalty: float | None = None
     """The C whose soft margin this is, where the formulation had to find it."""
+    scores: Vector | None = None
+    """Σ beta·K at each of the task's rows, for related problems to start from. Finished models drop it."""
     remedy: str = ""
     """Why this is not the model that was asked for, where the status alone does not say."""
 
