@@ -46,6 +46,8 @@ def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, An
 
 
 class GpuKernel:
+    offloaded = True
+
     def __init__(self, own: Resident, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
         self.data, self._own, self._card, self._threads = own.data, own, own.card, threads
         self.dtype = self.data.fastest_dtype if dtype is None else dtype
@@ -93,8 +95,10 @@ class GpuKernel:
                 return np.zeros(len(rows))
             self._own.form(self.dtype.itemsize)
             with self._card.session():
-                sent[:] = sent or [self._card.send(rows.astype(np.int32))]
-                return self._card.receive(self.apply(sent[0], columns, weights))
+                chosen = sent[0] if sent else self._card.send(rows.astype(np.int32))
+                sums = self._card.receive(self.apply(chosen, columns, weights))
+            sent[:] = [chosen]  # Other threads' streams may read it only now that it has arrived.
+            return sums
 
         return product
 

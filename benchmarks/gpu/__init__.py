@@ -1,0 +1,1 @@
+"""Check and time the GPU operator. Run `python -m benchmarks.gpu --help`."""
