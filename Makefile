@@ -1,7 +1,8 @@
 PYTHON ?= python3
+TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: demo test test-scikit-learn lint docs pictures benchmark
+.PHONY: demo test test-gpu test-scikit-learn lint docs pictures benchmark
 
 # One stamp for each set of extras, so that `make demo` installs no more than a user would.
 .venv/installed-%: pyproject.toml
@@ -28,6 +29,17 @@ demo: .venv/installed-plain
 
 test: .venv/installed-test
 	$(BIN)/python -m pytest -q -n auto
+
+# In an environment of its own, so that the other targets show that nothing else needs PyTorch.
+.venv-gpu/installed: pyproject.toml
+	test -x .venv-gpu/bin/python || $(PYTHON) -m venv .venv-gpu
+	.venv-gpu/bin/python -m pip install --quiet --no-compile --editable ".[gpu]" pytest pytest-xdist $(TORCH)
+	touch $@
+
+# Without a GPU, the same Triton programs run under its interpreter.
+test-gpu: .venv-gpu/installed
+	nvidia-smi >/dev/null 2>&1 || export TRITON_INTERPRET=1; \
+		.venv-gpu/bin/python -m pytest -q -n auto --maxprocesses 4 -m gpu tests/operators tests/cli/test_device.py
 
 # scikit-learn's own SVM tests, with our classes in place of its own. Its warnings are not errors.
 test-scikit-learn: .venv/installed-test

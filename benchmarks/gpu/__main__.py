@@ -18,7 +18,8 @@ def main() -> int:
     parser.add_argument("--only", choices=PARTS, action="append", help="run this part; may be repeated")
     chosen = parser.parse_args().only or PARTS
     require("cuda")
-    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, PyTorch {torch.__version__}, Triton {triton.__version__}")
+    versions = f"PyTorch {torch.__version__}, Triton {triton.__version__}"
+    print(f"{torch.cuda.get_device_name()}, {os.cpu_count()} cores, {versions}")
     passed = True
     for name in chosen:
         print(f"\n## {name}\n")

@@ -35,7 +35,7 @@ def _timed(model: SVC, data: Data) -> tuple[float, float]:
 
 
 def report() -> bool:
-    print("| case | C, gamma | GPU fit, s | CPU fit, s | ratio | GPU predict, s | CPU predict, s | violation | objectives differ |")
+    print("| case | C, gamma | GPU fit | CPU fit | ratio | GPU predict | CPU predict | violation | objectives differ |")
     print("|---|---|---|---|---|---|---|---|---|")
     passed = True
     for name, C, gamma, read in _CASES:

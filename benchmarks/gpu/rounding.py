@@ -49,7 +49,9 @@ def _problem(seed: int) -> tuple[Any, Matrix, Array]:
     rows = dense(X)
     centred = rows - np.median(rows, axis=0)
     signal = centred @ random.normal(size=rows.shape[1])
-    y = np.sin(2 * signal / np.median(np.abs(signal) + 1e-300)) + random.choice([0, 0.3]) * random.normal(size=len(rows))
+    y = np.sin(2 * signal / np.median(np.abs(signal) + 1e-300)) + random.choice([0, 0.3]) * random.normal(
+        size=len(rows)
+    )
     sizes = {"rbf": centred**2, "laplacian": np.abs(centred), "chi2": np.abs(centred)}.get(kernel, rows**2).sum(axis=1)
     gamma = 10 ** random.uniform(-1.5, 2 if kernel == "rbf" else 0.3) / sizes.mean()
     shared = {"kernel": kernel, "gamma": gamma, "coef0": float(kernel == "poly"), "tol": random.choice([1e-3, 1e-4])}
@@ -81,7 +83,12 @@ def trial(seed: int) -> tuple[str, str, float, float]:
             return model.kernel, "refused", 0.0, 0.0
     if model.report_.status != "converged":
         return model.kernel, "unfinished", 0.0, 0.0
-    return model.kernel, model.report_.verified, check(model, X, y).violation / model.tol, _error_over_estimate(model, X)
+    return (
+        model.kernel,
+        model.report_.verified,
+        check(model, X, y).violation / model.tol,
+        _error_over_estimate(model, X),
+    )
 
 
 def report(count: int = 400) -> bool:
@@ -90,7 +97,9 @@ def report(count: int = 400) -> bool:
         by_kernel[kernel].append(outcome)
         if outcome[1] > 1:
             print(f"Problem {seed} ({kernel}, {outcome[0]}) claims `converged` at {outcome[1]:.2f} times tol.")
-    print("| kernel | fits | converged | in float32 | falsely | worst violation / tol | error / estimate: median, worst |")
+    print(
+        "| kernel | fits | converged | in float32 | falsely | worst violation / tol | error / estimate: median, worst |"
+    )
     print("|---|---|---|---|---|---|---|")
     for kernel, outcomes in by_kernel.items():
         endings, violations, errors = map(np.array, zip(*outcomes, strict=True))

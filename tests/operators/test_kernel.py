@@ -30,7 +30,19 @@ def computed(X, name, threads):
     return ComputedKernel(Prepared(X, FUNCTIONS[name](*PARAMETERS), threads), threads)
 
 
-@pytest.fixture(params=[computed])
+def on_gpu(X, name, threads):
+    from widemargin.operators.gpu.kernel import GpuKernel
+
+    return GpuKernel.of(Prepared(X, FUNCTIONS[name](*PARAMETERS), threads), "cuda", threads)
+
+
+def expansion_on_gpu(*given):
+    from widemargin.operators.gpu.expansion import GpuExpansion
+
+    return GpuExpansion(*given, "cuda")
+
+
+@pytest.fixture(params=[computed, pytest.param(on_gpu, marks=pytest.mark.gpu)])
 def make_kernel(request):
     """A function of (X, kernel name, threads) for each operator that computes from features."""
     return request.param
@@ -124,10 +136,11 @@ def test_given_matrices():
 
 
 @pytest.mark.parametrize("kind", ["narrow", "sparse"])
-def test_expansion_scores_a_row_the_same_alone_and_in_a_batch(kind):
+@pytest.mark.parametrize("make_expansion", [Expansion, pytest.param(expansion_on_gpu, marks=pytest.mark.gpu)])
+def test_expansion_scores_a_row_the_same_alone_and_in_a_batch(make_expansion, kind):
     X, intercepts = rows_of(kind, 800), np.array([0.1, -0.2, 0.0])
     weights = sparse.random_array((700, 3), density=0.5, rng=0, data_sampler=lambda size: np.cos(np.arange(size)))
-    expansion = Expansion(X[:700], weights, FUNCTIONS["rbf"](*PARAMETERS), Threads())
+    expansion = make_expansion(X[:700], weights, FUNCTIONS["rbf"](*PARAMETERS), Threads())
     batch = expansion.at(X[700:], intercepts, 1e-3, Threads())
     np.testing.assert_allclose(batch.T, gram(X[700:], X[:700], "rbf", PARAMETERS[0]) @ weights + intercepts, atol=1e-4)
     for row in (0, 57):

@@ -14,6 +14,7 @@ def evaluate(
     target: Annotated[str | None, Option(metavar="COLUMN", help="The true values.  [default: as in training]")] = None,
     as_json: options.AsJson = False,
     jobs: options.Jobs = None,
+    device: options.Device = "cpu",
     missing: options.Missing = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -26,7 +27,7 @@ def evaluate(
     from widemargin.cli.summary import score_rows
 
     dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
-    model, pieces = open_both(model_file, data, dialect, missing, jobs)
+    model, pieces = open_both(model_file, data, dialect, missing, jobs, device)
     scores = score_pieces(model, pieces, target)
     if as_json:
         show_json({"task": model.target.task} | scores)

@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.estimators.parameters import RULES
 from widemargin.io.data import Dialect, read_pieces
 from widemargin.io.header import Expected
 from widemargin.io.model_file import load
+from widemargin.operators.gpu.availability import require
 from widemargin.tables.examples import read_truth, warn_of_blank_targets
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Novelties, Schema, SparseSchema
@@ -30,11 +32,21 @@ def expected_by(schema: Schema | SparseSchema) -> Expected:
     return Expected([column.name for column in schema.used] if schema.has_header else (), schema.has_header)
 
 
+def check_device(device: str) -> None:
+    if not RULES["device"].accepts(device):
+        raise ValueError(f"--device must be {RULES['device'].wanted}, not {device!r}.")
+    if device != "cpu":
+        require(device)
+
+
 def open_both(
-    model_file: str, data: str, dialect: Dialect, missing: Sequence[str] | None, jobs: int | None
+    model_file: str, data: str, dialect: Dialect, missing: Sequence[str] | None, jobs: int | None, device: str = "cpu"
 ) -> tuple[PreparedModel, Iterator[AnyTable]]:
+    check_device(device)
     model = load_prepared(model_file)
     model.estimator.set_params(n_jobs=jobs)
+    if hasattr(model.estimator, "device"):
+        model.estimator.set_params(device=device)
     pieces = read_pieces(data, dialect, expected_by(model.schema))
     first = next(pieces)
     if isinstance(first, SparseTable) and not model.training:

@@ -15,6 +15,7 @@ DataFile = Annotated[
 ]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
 Jobs = Annotated[int | None, Option(metavar="N", min=1, help="Threads to use.  [default: every core]")]
+Device = Annotated[str, Option(metavar="NAME", help="cpu, or a GPU: cuda, cuda:1, …  (needs the gpu extra).")]
 Missing = Annotated[
     list[str] | None, Option(metavar="TEXT", help="Text that stands for a blank, such as unknown or -999. Repeatable.")
 ]

@@ -20,6 +20,7 @@ def predict(
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     scores: Annotated[bool, Option("--scores", help="Add the decision scores.")] = False,
     jobs: options.Jobs = None,
+    device: options.Device = "cpu",
     missing: options.Missing = None,
     encoding: options.Encoding = None,
     separator: options.Separator = None,
@@ -36,7 +37,7 @@ def predict(
 
     check_writable(output, model_file, data)
     dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
-    model, pieces = open_both(model_file, data, dialect, missing, jobs)
+    model, pieces = open_both(model_file, data, dialect, missing, jobs, device)
     if proba and not hasattr(model.estimator, "predict_proba"):
         raise ValueError(f"{model_file} has no probabilities. Train a classifier with --probability to get them.")
     if scores and model.target.task == "regression":

@@ -64,6 +64,7 @@ def train(
     scale: Annotated[bool, Option(help="Bring numeric columns to one scale.")] = True,
     max_time: Annotated[float | None, _amount(help="Seconds for tuning, fitting and scoring together.")] = None,
     jobs: options.Jobs = None,
+    device: options.Device = "cpu",
     as_json: options.AsJson = False,
     missing: options.Missing = None,
     encoding: options.Encoding = None,
@@ -89,6 +90,7 @@ def train(
         raise BadParameter("the results go to standard output, so the model needs a file.", param_hint="--output")
     output = output or ("model" if data == "-" else _DATA_SUFFIXES.sub("", Path(data).name)) + ".wm"
     check_writable(output, data, test)
+    inputs.check_device(device)
     if report is not None:
         if report == "-" or Path(report).resolve() == Path(output).resolve():
             raise BadParameter("the report needs a file of its own.", param_hint="--report")
@@ -96,7 +98,7 @@ def train(
     scale = scale and kernel != "chi2"  # That kernel compares counts, which centring would make negative.
     recipe = Recipe(
         kernel, C, gamma, degree, coef0, epsilon, nu, hard_margin, budget, _class_weights(class_weight),
-        probability, tune, scale, max_time, jobs,
+        probability, tune, scale, max_time, jobs, device,
     )  # fmt: skip
     dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
     choices = Choices(drop or (), keep or (), categorical or (), missing or None, match_case)

@@ -42,6 +42,11 @@ class Kernel(Protocol):
         """
 
 
+def offloaded(kernel: Kernel) -> bool:
+    """Whether an operator says that its values come from an accelerator, so that the host's work is what counts."""
+    return bool(getattr(kernel, "offloaded", False))
+
+
 def padded(count: int, dtype: np.dtype[Any]) -> int:
     """`count`, rounded up to whole panels."""
     lanes = PANEL_BYTES // dtype.itemsize

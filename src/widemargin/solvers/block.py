@@ -35,15 +35,21 @@ class Block:
             self.gram[:size, :size] = gram[:, :size]
             self.table[LOWER, size], self.table[UPPER, size] = -np.inf, np.inf
 
-    def advance(self, goal: float, reduction: float, most_steps: int) -> Progress:
-        """One burst. Newton gets its turn once SMO has spent what the last Newton walk and a new factor cost."""
+    def advance(self, goal: float, reduction: float, most_steps: int, disposable: bool = False) -> Progress:
+        """One burst. Newton gets its turn once SMO has spent what the last Newton walk and a new factor cost.
+
+        A `disposable` block that reaches its goal leaves its gradient out of date, and only estimates its gain.
+        """
         gram, table, groups = self.gram, self.table, self._variables.groups
         step_work = table.shape[1] + _STEP_OVERHEAD
         owed = max(self._newton_work, self._free_work) - self._smo_work
         burst = min(int(min(max(_PASSES * table.shape[1] * step_work, owed), _LARGEST_BURST) / step_work), most_steps)
         before = table[BETA].copy()
         steps, reached = smo(gram, table, groups, goal, reduction, burst)
-        gain = update_gradient(gram, table, before)
+        if reached and disposable:
+            gain = float((table[BETA] - before) @ table[GRADIENT]) / 2
+        else:
+            gain = update_gradient(gram, table, before)
         self._smo_work += steps * step_work
         if not reached and steps < most_steps:
             free = int(np.count_nonzero((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER])))

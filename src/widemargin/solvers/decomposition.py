@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from widemargin.operators.kernel import Kernel
+from widemargin.operators.kernel import Kernel, offloaded
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.block import Block, Progress
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.scores import Scores
-from widemargin.solvers.selection import Selection, WorkingSet
+from widemargin.solvers.selection import MANY_FREE, Selection, WorkingSet, wide_neighbourhood
 from widemargin.solvers.variables import GRADIENT, Survey, Variables
 
 Ending = Literal["reached", "max_iter", "max_time", "stalled"]
@@ -29,6 +29,9 @@ _LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
 _BURSTS = 3  # For one working set.
 _FUTILE_ROUNDS = 20  # In a row, with no progress, before giving up. Many free variables get more.
 _NEAR_FLOOR = 200
+# With an offloaded kernel, passes over this many variables cost more than the rest of a round, so several rounds are
+# run on those that are within this share of the violation from violating.
+_SWEEP_FROM, _SWEEP_ROUNDS, _SWEEP_MARGIN = 30_000, 16, 0.0
 
 
 class Decomposition:
@@ -72,6 +75,9 @@ class Decomposition:
             elif len(variables) <= _WHOLE:
                 whole = whole or Block(kernel.block(variables.rows), variables)
                 self._record(whole.advance(0.95 * target, _SMALL_SUBSET_REDUCTION, left))
+            elif offloaded(kernel) and len(variables) >= _SWEEP_FROM and survey.free >= MANY_FREE:
+                scores = scores or Scores(kernel, variables.rows, variables.repeats)
+                self._sweep(kernel, scores, variables, survey, target)
             else:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 working_set = selection.next(variables, survey, scores, self._first_violation, self._rounds)
@@ -88,13 +94,28 @@ class Decomposition:
         subset = variables.take(chosen)
         block = Block(kernel.block(subset.rows), subset)
         for _ in range(_BURSTS):
-            progress = block.advance(0.8 * target, working_set.reduction, self._steps_left())
+            progress = block.advance(0.8 * target, working_set.reduction, self._steps_left(), offloaded(kernel))
             self._record(progress)
             if progress.reached or self._job.out_of_time():
                 break
         change = subset.beta - variables.beta[chosen]
         variables.beta[chosen] = subset.beta
         variables.table[GRADIENT] -= scores(subset.rows, change)
+
+    def _sweep(self, kernel: Kernel, scores: Scores, variables: Variables, survey: Survey, target: float) -> None:
+        """Several rounds among the free and the violating variables, where passes over all would take most time."""
+        places = np.flatnonzero(variables.slack(survey.levels, survey.levels) <= _SWEEP_MARGIN * survey.violation)
+        pool = variables.take(places)
+        on_pool = Scores(kernel, pool.rows, pool.repeats)
+        for _ in range(_SWEEP_ROUNDS):
+            if (working_set := wide_neighbourhood(pool, survey, on_pool, target, self._rounds)) is None:
+                break
+            self._solve_working_set(kernel, on_pool, pool, working_set, target)
+            if self._steps_left() <= 0 or self._job.out_of_time():
+                break
+        change = pool.beta - variables.beta[places]
+        variables.beta[places] = pool.beta
+        variables.table[GRADIENT] -= scores(pool.rows, change)
 
     def _active(self, variables: Variables, survey: Survey) -> Indices | None:
         """The variables that can take part in a violation, if they are few enough to be worth solving alone."""

@@ -16,7 +16,9 @@ _FRESH, _KEPT = 768, 384  # Violators that enter a working set, and free variabl
 _FEW_FREE, _BAD_ENOUGH = 512, 0.05
 # With many free variables, the slowest errors to remove are between near neighbours, which a set of the worst
 # violators seldom holds. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
-_MANY_FREE, _NEIGHBOURS, _STRANGERS = 2500, 768, 64
+MANY_FREE, _NEIGHBOURS, _STRANGERS = 2500, 768, 64
+# Where kernel values are offloaded, a larger set costs little more and saves rounds.
+_WIDE_NEIGHBOURS, _WIDE_REDUCTION = 2048, 0.05
 _NONE = np.empty(0, np.int64)
 
 
@@ -35,7 +37,7 @@ class Selection:
         self, variables: Variables, survey: Survey, scores: Scores, first_violation: float, seed: int
     ) -> WorkingSet:
         table, groups, violation = variables.table, variables.groups, survey.violation
-        if survey.free < _MANY_FREE:
+        if survey.free < MANY_FREE:
             enough = _BAD_ENOUGH * first_violation if survey.free < _FEW_FREE else np.inf
             self._last = _violators(table, groups, survey.levels, self._last, _KEPT, _FRESH, enough, violation, seed)
             return WorkingSet(self._last, 0.2)
@@ -43,6 +45,17 @@ class Selection:
         excess = -variables.slack(survey.levels, survey.levels)
         nearness = np.where(excess >= 0, scores(variables.rows[[excess.argmax()]], np.ones(1)), -np.inf)
         return WorkingSet(np.union1d(np.argpartition(-nearness, _NEIGHBOURS)[:_NEIGHBOURS], worst), 0.05)
+
+
+def wide_neighbourhood(pool: Variables, survey: Survey, scores: Scores, target: float, seed: int) -> WorkingSet | None:
+    """The same for an offloaded kernel, among variables that all may move. None once they are within `target`."""
+    worst = _violators(pool.table, pool.groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, survey.violation, seed)
+    suspects = pool.take(worst)
+    if suspects.survey().violation <= target:
+        return None
+    nearness = scores(suspects.rows[[suspects.slack(survey.levels, survey.levels).argmin()]], np.ones(1))
+    size = min(_WIDE_NEIGHBOURS, len(pool))
+    return WorkingSet(np.union1d(np.argpartition(nearness, -size)[-size:], worst), _WIDE_REDUCTION)
 
 
 @jit

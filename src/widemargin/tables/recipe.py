@@ -35,6 +35,7 @@ class Recipe:
     scale: bool = True
     max_time: float | None = None
     n_jobs: int | None = None
+    device: str = "cpu"
 
     def check(self, target: Target) -> None:
         """Refuse a choice that would have no effect."""
@@ -72,6 +73,7 @@ class Recipe:
         # With no constant term, a polynomial kernel of even degree cannot tell x from −x.
         coef0 = float(self.kernel == "poly") if self.coef0 is None else self.coef0
         parameters = {"kernel": self.kernel, "degree": self.degree, "coef0": coef0, "n_jobs": self.n_jobs}
+        parameters["device"] = self.device
         return parameters if self.class_weight is None else parameters | {"class_weight": self.weights(target)}
 
     def estimator(self, target: Target, target_spread: float) -> Any:

@@ -1,5 +1,6 @@
 """Split a fit into its problems (one for each pair of classes, or a single one) and solve them side by side."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -10,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cache import cached, wanted_bytes
-from widemargin.operators.kernel import Kernel
+from widemargin.operators.kernel import Kernel, offloaded
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
@@ -21,6 +22,7 @@ from widemargin.training.task import Data, Formulation, Machine, Task
 Result = TypeVar("Result")
 Coefficients = tuple[Indices, Vector]
 _THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
+_OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
 _NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
 
 
@@ -80,7 +82,9 @@ class Problems:
         start = None if guess is None else self.merged.gather(*guess)[rows]
         return Task(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, subject)
 
-    def each(self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result]) -> list[Result]:
+    def each(
+        self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf
+    ) -> list[Result]:
         """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job."""
         counts = [len(members) for members in self._members]
         sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
@@ -97,7 +101,13 @@ class Problems:
             budget // max(wanted_bytes(kernel, max(sizes), budget), 1) if total * kernel.cost > _THREADED_FROM else 1
         )
         largest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
-        results = dict(zip(largest_first, job.threads.side_by_side(run, largest_first, max(at_most, 1)), strict=True))
+        results = dict(
+            zip(
+                largest_first,
+                job.threads.side_by_side(run, largest_first, int(min(max(at_most, 1), lanes))),
+                strict=True,
+            )
+        )
         return [results[position] for position in range(len(sizes))]
 
     def solve(self, formulation: Formulation, task: Task) -> Machine:
@@ -128,4 +138,6 @@ class Problems:
                 guess = fitted.rows, fitted.beta
             return machines
 
-        return [list(machines) for machines in zip(*self.each(self.open(job), job, work), strict=True)]
+        kernel = self.open(job)
+        by_pair = self.each(kernel, job, work, _OFFLOADED_LANES if offloaded(kernel) else math.inf)
+        return [list(machines) for machines in zip(*by_pair, strict=True)]

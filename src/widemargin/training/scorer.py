@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy import sparse
@@ -13,6 +13,9 @@ from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads
 from widemargin.training.kernels import KernelChoice, count_rows, take_rows
+
+if TYPE_CHECKING:
+    from widemargin.operators.gpu.expansion import GpuExpansion
 
 _VALUES_AT_A_TIME = 2**22
 
@@ -32,7 +35,7 @@ class Scorer:
         return self._weights()
 
     @cached_property
-    def _expansion(self) -> Expansion:
+    def _expansion(self) -> "Expansion | GpuExpansion":
         vectors = (
             sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
         )

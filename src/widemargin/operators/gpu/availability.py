@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 
-class DeviceError(RuntimeError):
+class DeviceError(RuntimeError, ValueError):
     """The device that was asked for cannot be used."""
 
 

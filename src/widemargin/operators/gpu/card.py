@@ -43,18 +43,23 @@ class Card:
             with self._interpreter:
                 yield
             return
-        if (stream := getattr(self._streams, "own", None)) is None:
-            stream = self._streams.own = torch.cuda.Stream(self.device)
         try:
-            with torch.cuda.stream(stream):
+            if not hasattr(self._streams, "own"):
+                self._streams.own = torch.cuda.Stream(self.device)
+            with torch.cuda.stream(self._streams.own):
                 yield
             self.wait()
-        except torch.OutOfMemoryError as error:
-            free, total = (size / 2**30 for size in torch.cuda.mem_get_info(self.device))
+        except RuntimeError as error:
+            if "out of memory" not in str(error):  # PyTorch, the driver and Triton each have their own type for it.
+                raise
             raise MemoryError(
-                f"The GPU {self.device} ran out of memory ({free:.1f} of {total:.1f} GiB are free). The data takes "
-                "12 bytes a value there. Free some memory, use fewer rows or features, or use device='cpu'."
+                f"The GPU {self.device} ran out of memory. The data takes 12 bytes a value there. See what else uses "
+                "it with `nvidia-smi`, take fewer rows or features, or use device='cpu'."
             ) from error
+
+    def lock(self) -> Any:
+        """A lock that may be taken inside a session or around one."""
+        return self._interpreter if self.interpreted else threading.Lock()
 
     def wait(self) -> None:
         """Let this thread's work so far finish."""

@@ -1,34 +1,35 @@
 """A fitted model's sums for new rows, on a GPU."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from widemargin.operators.expansion import Expansion
 from widemargin.operators.functions import KernelFunction
 from widemargin.operators.gpu.card import Card
 from widemargin.operators.gpu.kernel import GpuKernel
 from widemargin.operators.gpu.resident import Resident
-from widemargin.operators.prepared import Side
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.operators.prepared import Prepared
+from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
 
-class GpuExpansion(Expansion):
-    """Each output is one segment of the list of columns, so a row's result never depends on its batch."""
+class GpuExpansion:
+    """`Expansion`, always in float64: the tensor cores' error is biased, and a prediction has no audit to catch that.
+
+    Each output is one segment of the list of columns, so a row's result never depends on its batch.
+    """
 
     def __init__(self, vectors: Matrix, weights: Any, function: KernelFunction, threads: Threads, device: str) -> None:
-        super().__init__(vectors, weights, function, threads)
-        self._vectors, self._by_output = Resident(self._data, self._data.own, Card.named(device)), weights.tocsc()
+        data = Prepared(vectors, function, threads)
+        self._vectors, self._weights = Resident(data, data.own, Card.named(device)), weights.tocsc()
+        self.head_width = data.own.head.shape[1]
 
-    def _scores(self, side: Side, rows: Indices, dtype: Any, intercepts: Vector, threads: Threads) -> Array:
-        card, weights = self._vectors.card, self._by_output
-        if len(rows) < len(side.offsets):
-            tail = None if side.tail is None else side.tail[rows]
-            side = replace(side, head=side.head[rows], tail=tail, offsets=side.offsets[rows])
-        kernel, new = GpuKernel(self._vectors, threads, np.dtype(dtype)), Resident(self._data, side, card)
+    def at(self, X: Matrix, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
+        """Scores of shape (outputs, rows)."""
+        data, card, weights = self._vectors.data, self._vectors.card, self._weights
+        kernel = GpuKernel(self._vectors, threads, np.dtype(np.float64))
+        rows = Resident(data, data.side(X, threads), card)
         with card.session():
-            chosen = card.send(np.arange(len(rows), dtype=np.int32))
-            sums = card.receive(kernel.sums(new, chosen, weights.indices, weights.data, weights.indptr))
+            chosen = card.send(np.arange(X.shape[0], dtype=np.int32))
+            sums = card.receive(kernel.sums(rows, chosen, weights.indices, weights.data, weights.indptr))
         return sums + intercepts[:, None]

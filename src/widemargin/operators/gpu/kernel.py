@@ -17,35 +17,30 @@ from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
 
 _LOG2_E = math.log2(math.e)
-# Multiply-adds in one launch, which cannot be interrupted: under 0.1 s on an H100.
+# Multiply-adds in one launch, which cannot be interrupted: under 0.1 s on an H200.
 _LAUNCH_WORK = {"halves": 4e12, "product": 4e11, "terms": 1e11}
 _LARGE_SHARED_MEMORY = 200_000
 _WAVES = 2  # Programs for each multiprocessor, below which the columns are divided as well as the rows.
 _WIDE, _SEGMENTS_WHEN_WIDE = 256, 4  # Rows this wide fall out of the cache unless several programs share them.
 
 
-def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, Any]:
-    """The tile's size and how it is run."""
+def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, int]:
+    """The tile's size and how it is run. The two large shapes were tuned on an H200."""
     if method != "halves":
-        depth = 16 if method == "product" else 4
-        shape = {
-            "ROWS": 64,
-            "COLUMNS": 64,
-            "DEPTH": depth,
-            "num_warps": 4 if method == "product" else 8,
-            "num_stages": 2,
-        }
+        rows, columns, depth, warps, stages = (64, 64, 16, 4, 2) if method == "product" else (64, 64, 4, 8, 2)
     elif has_tails or card.shared_bytes < _LARGE_SHARED_MEMORY:
-        shape = {"ROWS": 64, "COLUMNS": 64, "DEPTH": min(width, 64), "num_warps": 4, "num_stages": 2}
-    elif width <= 64:
-        shape = {"ROWS": 128, "COLUMNS": 64, "DEPTH": width, "num_warps": 4, "num_stages": 3}
+        rows, columns, depth, warps, stages = 64, 64, min(width, 64), 4, 2
     else:
-        shape = {"ROWS": 128, "COLUMNS": 128, "DEPTH": 64, "num_warps": 8, "num_stages": 3}
-    # The interpreter's time goes by the number of tiles, not their size.
-    return shape | {"ROWS": 256, "COLUMNS": 256} if card.interpreted else shape
+        rows, columns, depth, warps, stages = (128, 64, width, 4, 3) if width <= 64 else (128, 128, 64, 8, 3)
+    if card.interpreted:  # Its time goes by the number of tiles, not their size.
+        rows = columns = 256
+    options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
+    return {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, **options}
 
 
 class GpuKernel:
+    """There is no cache, because a value is computed here sooner than the host could read it."""
+
     offloaded = True
 
     def __init__(self, own: Resident, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
@@ -93,7 +88,6 @@ class GpuKernel:
         def product(columns: Indices, weights: Vector) -> Vector:
             if not len(columns) or not len(rows):
                 return np.zeros(len(rows))
-            self._own.form(self.dtype.itemsize)
             with self._card.session():
                 chosen = sent[0] if sent else self._card.send(rows.astype(np.int32))
                 sums = self._card.receive(self.apply(chosen, columns, weights))
@@ -107,19 +101,17 @@ class GpuKernel:
         tiles, step = -(-len(chosen) // self._shape["ROWS"]), self._shape["COLUMNS"]
         wanted = max(_WAVES * self._card.processors // tiles, _SEGMENTS_WHEN_WIDE if self._width >= _WIDE else 1)
         length = -(-len(columns) // (wanted * step)) * step
-        sums = self.sums(
-            self._own, chosen, columns, weights, np.append(np.arange(0, len(columns), length), len(columns))
-        )
+        starts = np.append(np.arange(0, len(columns), length), len(columns))
+        sums = self.sums(self._own, chosen, columns, weights, starts)
         return sums[0] if len(sums) == 1 else sums.sum(0)
 
     def sums(self, side: Resident, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices) -> Tensor:
         """For each segment of the columns, from one of `starts` to the next, the weighted sums on rows of `side`."""
         rows, tails = side.form(self.dtype.itemsize)
-        pieces = self._own.tables(columns, tails)
-        if not tails or self._own.side.tail is None:
+        if self._own.side.tail is None or not len(columns):
             return self._launch(rows, chosen, columns, weights, starts, None)
         sums = self._card.empty((len(starts) - 1, len(chosen)), torch.float64).zero_()
-        for first, last, table in pieces:
+        for first, last, table in self._own.tables(columns, tails):
             low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, last)
             within = np.clip(starts[low : high + 1], first, last) - first
             sums[low:high] += self._launch(rows, chosen, columns[first:last], weights[first:last], within, table)
@@ -129,12 +121,14 @@ class GpuKernel:
         self, rows: programs.Rows, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices, table: Any
     ) -> Tensor:
         listed, segments, shape, card = len(columns), len(starts) - 1, self._shape, self._card
+        # Weights, columns and starts travel as one array, because a copy costs more to start than to make.
         plan = np.empty(2 * listed + len(starts), self.dtype)
         indices = plan[listed:].view(np.int32)
         plan[:listed], indices[:listed], indices[listed : listed + len(starts)] = weights, columns, starts
         given = self._own.form(self.dtype.itemsize)[0], card.send(plan), segments, listed, table, *self._function
+        # Long work is cut by rows, which changes no sum, so that Ctrl-C is seen between the pieces.
         step = max(
-            int(_LAUNCH_WORK[self._method] / (listed * (self._width + 32))),
+            int(_LAUNCH_WORK[self._method] / (max(listed, 1) * (self._width + 32))),
             -(-_WAVES * card.processors // segments) * shape["ROWS"],
         )
         step, parts = -(-step // shape["ROWS"]) * shape["ROWS"], []

@@ -63,7 +63,7 @@ def _finish(total: tl.tensor, constants: tl.tensor, degree: tl.tensor, FORMULA: 
     elif FORMULA == "GaussianByDifferences":
         value = tl.exp2(total * tl.load(constants + 1))
     else:
-        value = tl.exp2(tl.minimum(total, 0))
+        value = tl.exp2(tl.minimum(total, 0, propagate_nan=tl.PropagateNan.ALL))
     return value
 
 

@@ -1,6 +1,5 @@
 """Prepared rows in device memory, in the form that each precision and kernel function reads."""
 
-import threading
 from collections.abc import Iterator
 from typing import Any
 
@@ -39,7 +38,7 @@ class Resident:
     def __init__(self, data: Prepared, side: Side, card: Card) -> None:
         self.data, self.side, self.card = data, side, card
         self._forms: dict[int, tuple[Rows, tuple[Tensor, ...]]] = {}
-        self._lock = threading.Lock()
+        self._lock = card.lock()
         count, self._features = side.head.shape
         with card.session():
             self._values = card.empty((count, padded_width(self._features, method_for(data, 8))), torch.float64)
@@ -86,7 +85,7 @@ class Resident:
 
     def tables(self, columns: Indices, against: tuple[Tensor, ...]) -> Iterator[tuple[int, int, Tails | None]]:
         """Cut these rows, as columns, into stretches whose tails fit one table. `against` is the other side's tails."""
-        if self.side.tail is None or not against:
+        if self.side.tail is None:
             yield 0, len(columns), None
             return
         tail, pending = self.side.tail, [(0, len(columns))]
@@ -96,7 +95,7 @@ class Resident:
             if last - first > 1 and min(sizes[last] - sizes[first], tail.shape[1]) * (last - first) > _TABLE_VALUES:
                 pending += [((first + last) // 2, last), (first, (first + last) // 2)]
             else:
-                yield first, last, self._table(tail[columns[first:last]], against)
+                yield first, last, self._table(tail[columns[first:last]], against) if against else None
 
     def _table(self, chosen: Any, against: tuple[Tensor, ...]) -> Tails:
         count, stride = chosen.shape[0], -(-chosen.shape[0] // 16) * 16
