@@ -19,7 +19,7 @@ _DEFINITENESS_SAMPLE = 256
 def gather(matrix: Array, slots: Indices, positions: Indices, dtype: np.dtype[Any], threads: Threads) -> Array:
     """matrix[slots][:, positions], as a block."""
     block = empty_block(len(slots), len(positions), dtype)
-    threads.split(lambda *part: _gather(matrix, slots, positions, block, *part), len(slots), READ_COST * block.size)
+    threads.split(lambda *part: gather_into(matrix, slots, positions, block, *part), len(slots), READ_COST * block.size)
     return block
 
 
@@ -40,7 +40,7 @@ def combine(matrix: Array, slots: Indices, weights: Vector, positions: Indices, 
 
 
 @jit
-def _gather(matrix: Array, slots: Indices, positions: Indices, block: Array, first: int, last: int) -> None:
+def gather_into(matrix: Array, slots: Indices, positions: Indices, block: Array, first: int, last: int) -> None:
     for row in range(first, last):
         source, target = matrix[slots[row]], block[row]
         for column in range(len(positions)):

@@ -7,16 +7,20 @@ that needs Newton steps or more precision ends the burst, and the caller hands i
 
 import numpy as np
 
+from widemargin.operators.stored import gather_into
+from widemargin.operators.tiles import PANEL_BYTES
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
+from widemargin.runtime.simd import aligned
 from widemargin.solvers.smo import smo, update_gradient
 from widemargin.solvers.starts import make_feasible
-from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, survey_table
+from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, slack_in_table, survey_table
 
-MOST_VARIABLES = 5000  # Beyond this, shrinking gains more than the burst saves.
+MOST_VARIABLES = 5000  # Beyond this, the Gram matrix costs more than it saves.
 _BURST = 4e8  # SMO steps times the number of variables: about 0.15 s.
 _PATIENCE = 40  # SMO steps for each variable before Newton steps are likely to do better.
-_ROUNDS = 8
+_ROUNDS = 24
+_SHRINK_FROM, _SHRINK_BELOW = 1000, 0.35
 
 
 @jit
@@ -57,8 +61,8 @@ def solve_series(
                 break
             for i in range(size):
                 before[i] = table[BETA, i]
-            steps, _ = smo(gram, table, 1, 0.9 * goal, 1e-4, allowed)
-            allowed, work = allowed - steps, work + steps * size
+            steps, block_size = _descend(gram, table, high, low, 0.9 * goal, allowed)
+            allowed, work = allowed - steps, work + steps * block_size
         else:
             update_gradient(gram, table, before)
         for i in range(size):
@@ -67,3 +71,27 @@ def solve_series(
         if not (solved and abs(intercepts[k]) < np.inf):
             return k
     return len(parents)
+
+
+@jit
+def _descend(
+    gram: Array, table: Array, high: tuple[float, float], low: tuple[float, float], goal: float, most_steps: int
+) -> tuple[int, int]:
+    """SMO on the variables that can violate, if they are few enough to pay for copying their block."""
+    size, slack, count = table.shape[1], slack_in_table(table, 1, high, low), 0
+    active = np.empty(size, np.int64)
+    for i in range(size):
+        active[count] = i
+        count += slack[i] <= 0
+    if size <= _SHRINK_FROM or count > _SHRINK_BELOW * size:
+        return smo(gram, table, 1, goal, 1e-4 if size <= _SHRINK_FROM else 0.3, most_steps)[0], size
+    width = -(-count * gram.itemsize // PANEL_BYTES) * PANEL_BYTES // gram.itemsize
+    block, subset = aligned(count * width, gram.dtype).reshape(count, width), np.empty((6, count))
+    gather_into(gram, active[:count], active[:count], block, 0, count)
+    for row in range(6):
+        for k in range(count):
+            subset[row, k] = table[row, active[k]]
+    steps = smo(block, subset, 1, goal, 1e-4, most_steps)[0]
+    for k in range(count):
+        table[BETA, active[k]] = subset[BETA, k]
+    return steps, count

@@ -75,7 +75,7 @@ class Variables:
 
     def slack(self, high: tuple[float, float], low: tuple[float, float]) -> Vector:
         """How far each gradient is from violating with a variable at either of its group's ends."""
-        return _slack(self.table, self.groups, high, low)
+        return slack_in_table(self.table, self.groups, high, low)
 
 
 _NO_ERRORS = np.empty(0)
@@ -118,7 +118,7 @@ def survey_table(
 
 
 @jit
-def _slack(table: Array, groups: int, high: tuple[float, float], low: tuple[float, float]) -> Vector:
+def slack_in_table(table: Array, groups: int, high: tuple[float, float], low: tuple[float, float]) -> Vector:
     betas, gradients, lowers, uppers = table[BETA], table[GRADIENT], table[LOWER], table[UPPER]
     slack = np.empty(len(betas))
     for i in range(len(slack)):
