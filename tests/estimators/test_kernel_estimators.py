@@ -205,6 +205,19 @@ def test_regression_with_no_support_vectors_and_with_an_infinite_penalty():
     assert np.abs(SVR(C=np.inf).fit(X, y).predict(X) - y).max() == pytest.approx(0.1, abs=1e-6)
 
 
+def test_an_infinite_penalty_that_no_function_can_meet_ends_with_a_warning():
+    with pytest.warns(ConvergenceWarning, match="lower C"):
+        model = SVR(C=np.inf).fit([[0.0], [0.0], [1.0]], [0, 1, 2])
+    assert np.isfinite(model.predict([[0.0], [1.0]])).all()
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+def test_rows_that_are_all_zero_predict_the_larger_class(kernel, storage):
+    X, y = storage(np.zeros((600, 3))), np.arange(600) % 3 > 0
+    assert SVC(kernel=kernel).fit(X, y).predict(X).all()
+
+
 X20, Y20 = blob(20)
 
 

@@ -89,6 +89,12 @@ def test_new_rows_off_the_lattice_are_scored_exactly():
     np.testing.assert_allclose(expansion.at(X[700:], np.zeros(1), 1e-3, Threads()).T, expected, atol=2e-5)
 
 
+def test_values_too_small_for_float32(make_kernel):
+    X = rows_of("narrow")
+    X[::2, 3] *= 1e-60
+    assert_matches(make_kernel(X, "chi2", Threads()), gram(X, X, "chi2", *PARAMETERS))
+
+
 def test_more_columns_than_one_batch(make_kernel):
     X = rows_of("sparse", 2300)
     assert_matches(make_kernel(X, "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))

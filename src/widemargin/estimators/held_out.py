@@ -1,7 +1,7 @@
 """What a scorer is handed for one fold and setting, in place of a separately fitted model."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, wraps
 from typing import Any
 
 import numpy as np
@@ -34,9 +34,18 @@ class HeldOutModel(BaseEstimator):
             return self.template.classes_
         if name.startswith("_") or not (name.endswith("_") or hasattr(self.template, name)):
             raise AttributeError(name)
-        if name == "decision_function" and (self.scores.ndim == 1 or self.template.decision_function_shape == "ovr"):
-            return self._decision_function
-        return getattr(self._model, name)
+        if name.endswith("_") or not callable(getattr(self.template, name)):
+            return getattr(self._model, name)
+        known = name == "decision_function" and (
+            self.scores.ndim == 1 or self.template.decision_function_shape == "ovr"
+        )
+
+        # Scorers look up methods that they never call, so the fit waits for the call.
+        @wraps(getattr(self.template, name))
+        def method(X: Any, *others: Any, **options: Any) -> Any:
+            return self.scores if known and X is self.X else getattr(self._model, name)(X, *others, **options)
+
+        return method
 
     def predict(self, X: Any) -> Array:
         if X is not self.X:
@@ -48,10 +57,3 @@ class HeldOutModel(BaseEstimator):
         else:
             winners = (self.scores if self.template.break_ties else self.scores.round()).argmax(axis=1)
         return self.template.classes_[winners]  # type: ignore[no-any-return]
-
-    @property
-    def _decision_function(self) -> Callable[[Any], Array]:
-        def decision_function(X: Any) -> Array:  # scikit-learn reads the method's name.
-            return self.scores if X is self.X else self._model.decision_function(X)
-
-        return decision_function

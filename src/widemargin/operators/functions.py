@@ -91,7 +91,7 @@ class ChiSquared(NamedTuple):
     gamma: float
 
     def term(self, x: Any, z: Any) -> Any:
-        return x * (4 * z) / (x + z)  # z is never zero, and nothing is negative.
+        return x * (4 * z) / (x + (z + 1e-37))  # Nothing is negative, but a tiny z can round to zero.
 
     def finish(self, total: Any) -> Any:
         return exp2(where_greater(total, 0, 0, total))
