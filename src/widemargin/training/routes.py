@@ -30,7 +30,11 @@ def solve(task: Task, problem: Problem) -> Solution:
     settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
     if stiffness < math.inf and task.data.choice.kernel == "linear":
         return _solve_linear_kernel(task, problem, stiffness)
-    first = _solved_on_features(task, problem) if _STIFF_WHEN_LARGE < stiffness < math.inf and not small else None
+    # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
+    stiff = (
+        not small and _STIFF_WHEN_LARGE < stiffness < math.inf and stiffness * _typical_share(task) > _STIFF_WHEN_LARGE
+    )
+    first = _solved_on_features(task, problem) if stiff else None
     if first is None:
         return ladder.solve(task.kernel, problem, settings, task.job)
     final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
@@ -41,6 +45,11 @@ def solve(task: Task, problem: Problem) -> Solution:
 def kernel_size(task: Task) -> float:
     """About the largest K(x, x) among the task's rows."""
     return float(task.kernel.rounding_scales()[0][task.rows].max()) ** 2
+
+
+def _typical_share(task: Task) -> float:
+    """The median K(x, x) over the largest."""
+    return float(np.median(task.kernel.rounding_scales()[0][task.rows])) ** 2 / kernel_size(task)
 
 
 def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solution:
