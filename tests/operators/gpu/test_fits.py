@@ -20,7 +20,7 @@ ROWS = 520  # Just enough for a fit to start in float32.
 MODELS = {
     "C": lambda **shared: SVC(C=2, **shared),
     "no intercept": lambda **shared: SVC(C=2, fit_intercept=False, **shared),
-    "nu": lambda **shared: NuSVC(nu=0.7, **shared),
+    "nu": lambda **shared: NuSVC(nu=0.78, **shared),
     "budget": lambda **shared: BudgetSVC(budget=378, **shared),
     "epsilon tube": lambda **shared: SVR(C=2, **shared),
     "nu tube": lambda **shared: NuSVR(C=2, **shared),
