@@ -296,6 +296,15 @@ def test_a_warm_start_saves_steps(kind):
     assert model.fit(X, y).report_.iterations < cold / 10
 
 
+def test_a_warm_start_with_no_free_coefficient_keeps_the_middle_intercept():
+    X, y = blob(520, 4)
+    warm = SVC(C=0.003, warm_start=True).fit(X, y)
+    for C in (0.0037, 0.0011, 0.0029):
+        cold = SVC(C=C).fit(X, y)
+        assert np.all(np.abs(cold.dual_coef_) == C)
+        assert warm.set_params(C=C).fit(X, y).intercept_ == pytest.approx(cold.intercept_, abs=1e-6)
+
+
 def test_metadata_routing_carries_weights_through_a_pipeline():
     X, y = blob(80)
     weights = 1.0 + 9 * (y > 0)

@@ -95,6 +95,15 @@ def test_values_too_small_for_float32(make_kernel):
     assert_matches(make_kernel(X, "chi2", Threads()), gram(X, X, "chi2", *PARAMETERS))
 
 
+def test_float32_scores_have_the_right_sign_where_terms_do_not_cancel():
+    X, weights = rows_of("wide", 1000), sparse.csr_array(np.full((700, 1), 0.9))
+    exact = (gram(X[700:], X[:700], "chi2", 0.01) @ weights).ravel()
+    expansion = Expansion(X[:700], weights, FUNCTIONS["chi2"](0.01, 0.0, 3), Threads())
+    for row in range(0, 300, 10):
+        for nudge in (1e-7, -1e-7):
+            assert expansion.at(X[700 + row : 701 + row], nudge - exact[[row]], None, Threads())[0, 0] * nudge > 0
+
+
 def test_more_columns_than_one_batch(make_kernel):
     X = rows_of("sparse", 2300)
     assert_matches(make_kernel(X, "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))

@@ -13,7 +13,9 @@ from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
 _SMALL_MODEL = 500  # Vectors up to which float64 is always used.
-_MOST_DOUBT = 0.3
+# No audit backs the estimate here. Over 1,300 awkward models the true error was at most 7.4 times it.
+_UNAUDITED = 10
+_MOST_DOUBT = 0.5
 _FAR_ROW = 10  # Times the farthest vector's distance from the centre.
 
 
@@ -25,7 +27,7 @@ class Expansion:
         self._batches: dict[Any, list[Batch]] = {}
         self.head_width = self._data.own.head.shape[1]
         scales = self._data.own.column_scales
-        self._errors = ROUNDING[4] * np.sqrt(self._weights.power(2).T @ scales**2)[:, None]
+        self._errors = _UNAUDITED * ROUNDING[4] * np.sqrt(self._weights.power(2).T @ scales**2)[:, None]
         errors = self._errors * np.mean(self._data.own.row_scales)
         # With much error, or many outputs, most rows have a score in doubt and float32 saves nothing.
         usable = self._data.fastest_dtype == np.float32 and len(scales) > _SMALL_MODEL and errors.sum() < _MOST_DOUBT
@@ -34,7 +36,7 @@ class Expansion:
     def at(self, X: Matrix, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         """Scores of shape (outputs, rows), each with the right sign, and within `tolerance` if there is one."""
         side, rows = self._data.side(X, threads), np.arange(X.shape[0])
-        if self._float32_error > (_MOST_DOUBT if tolerance is None else tolerance / 4):
+        if self._float32_error > (_MOST_DOUBT if tolerance is None else tolerance):
             return self._scores(side, rows, np.float64, intercepts, threads)
         with np.errstate(over="ignore", invalid="ignore"):  # Far rows may overflow float32; they are computed again.
             scores = self._scores(side, rows, np.float32, intercepts, threads)

@@ -43,13 +43,13 @@ def make_feasible(beta: Vector, lower: Vector, upper: Vector, groups: int, total
         for i in range(len(beta)):
             held += beta[i] if group_of(upper[i], groups) == group else 0.0
         scale = total / held if total and held else scale  # A fixed sum sets the scale, whatever the guess's was.
-        missing = total
+        missing, size = total, 0.0
         for i in range(len(beta)):
             if group_of(upper[i], groups) == group:
                 bound = upper[i] if beta[i] > 0 else lower[i]
                 beta[i] = bound if beta[i] and scale * beta[i] / bound > _AT_BOUND else scale * beta[i]
-                missing -= beta[i]
-        if groups:
+                missing, size = missing - beta[i], size + abs(beta[i])
+        if groups and abs(missing) > 1e-15 * size:  # Making up a rounding error would pull a coefficient off its bound.
             _make_up(missing, beta, lower, upper, groups, group)
     return scale
 
