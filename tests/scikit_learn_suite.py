@@ -20,7 +20,7 @@ DESELECTED = {
     "test_gamma_scale": "private attribute _gamma",
     "test_tweak_params": "private attribute _dual_coef_",
     "test_svc_raises_error_internal_representation": "private attribute _n_support",
-    "test_linear_svm_convergence_warnings": "exact iteration count: ours finishes in two",
+    "test_linear_svm_convergence_warnings*": "exact iteration count: ours finishes in two",
     "test_*_liblinear_intercept_handling": "difference: the intercept is free by default",
     "test_bad_input*": "difference: a dense-fitted model accepts sparse rows",
     "test_custom_kernel_not_array_input*": "difference: a callable kernel sees only support vectors",
