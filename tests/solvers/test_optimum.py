@@ -49,7 +49,8 @@ def test_objective_equals_a_qp_solvers(seed):
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
 def test_scores_equal_libsvms(name, kernel, n):
     X, y = wave(n) if name.endswith("R") else clusters(n, classes=2 + (n < 1000))
-    parameters = {"kernel": kernel, "coef0": 1.0, "degree": 2, "tol": 1e-5} | ({"nu": 0.7} if name == "NuSVC" else {})
+    # A ν that fills a whole number of rows would leave the intercept not unique.
+    parameters = {"kernel": kernel, "coef0": 1.0, "degree": 2, "tol": 1e-5} | ({"nu": 0.71} if name == "NuSVC" else {})
     ours, theirs = (getattr(module, name)(**parameters).fit(X, y) for module in (widemargin, svm))
     assert_certified(ours, X, y)
     method = "predict" if name.endswith("R") else "decision_function"
