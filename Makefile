@@ -28,7 +28,7 @@ demo: .venv/installed-plain
 	$(BIN)/widemargin predict build/demo/model.wm build/demo/test.csv -o build/demo/predictions.csv
 
 test: .venv/installed-test
-	$(BIN)/python -m pytest -q -n auto
+	$(BIN)/python -m pytest -q -n auto --dist loadgroup
 
 # In an environment of its own, so that the other targets show that nothing else needs PyTorch.
 .venv-gpu/installed: pyproject.toml

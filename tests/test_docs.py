@@ -18,7 +18,8 @@ from widemargin.cli import main
 from widemargin.cli.explorer_server import ExplorerServer
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+# The cluster's page runs with its other tests, which share one cluster.
+PAGES = [ROOT / "README.md", *sorted(set((ROOT / "docs").glob("*.md")) - {ROOT / "docs" / "cluster.md"})]
 # Output, and Sphinx's directives, which `make docs` checks.
 NOT_CODE = re.compile(r"text|json|\{.*")
 

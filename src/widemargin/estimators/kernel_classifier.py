@@ -11,6 +11,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
+from widemargin.estimators.on_cluster import lazy_on_dask
 from widemargin.estimators.validation import check_labels, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
@@ -55,6 +56,7 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         return machines
 
     @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, in the order of `classes_`. It needs `probability` set for the fit."""
         self._fitted_scorer()
@@ -69,6 +71,7 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         return self._apply(X, reduce)
 
     @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
     def predict_log_proba(self, X: Any) -> Array:
         """The logarithm of `predict_proba`."""
         return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))  # type: ignore[no-any-return]
@@ -98,6 +101,7 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
         signs = (labels == first).astype(np.int8) - (labels == second)
         return tightest(scores, -signs if len(self.classes_) == 2 else signs, self.margin_)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The scores of the rows in `X`.
 
@@ -118,6 +122,7 @@ class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
 
         return self._apply(X, reduce)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
         if self.break_ties and self.decision_function_shape == "ovo":

@@ -12,9 +12,11 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
+from widemargin.estimators.on_cluster import placed_for_kernels
 from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_unless_converged
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes, thread_count
@@ -23,6 +25,7 @@ from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.training.coefficients import by_pair, pack
 from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, check_device, count_rows, resolve_gamma, take_rows
+from widemargin.training.kernels_sharded import contents_of
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.rows import Contents
 from widemargin.training.scorer import Scorer
@@ -68,7 +71,7 @@ class KernelMachine(Versioned, BaseEstimator):
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
             Training rows. With ``kernel="precomputed"``, their square kernel matrix. With a callable kernel, any
-            sequence that it accepts.
+            sequence that it accepts. A Dask array or data frame is fitted on the current client's workers.
         y : array-like of shape (n_samples,)
             Class labels or regression targets.
         sample_weight : array-like of shape (n_samples,), optional
@@ -79,9 +82,13 @@ class KernelMachine(Versioned, BaseEstimator):
         self
         """
         check_parameters(self, self._rules)
-        with all_or_nothing(self), running(type(self).__name__, self.n_jobs, self.max_time, self.verbose) as job:
+        with (
+            all_or_nothing(self),
+            running(type(self).__name__, self.n_jobs, self.max_time, self.verbose) as job,
+            placed_for_kernels(self, X, y, sample_weight, job) as given,
+        ):
             started, guesses = time.perf_counter(), self._previous_coefficients()
-            X, problems = self._prepare(X, y, sample_weight, job)
+            X, problems = self._prepare(*given, job)
             machines = self._solve(problems, job, guesses if len(guesses) == len(problems.pairs) else None)
             self._store(X, problems, machines, time.perf_counter() - started)
         if remedy := next((machine.remedy for machine in machines if machine.remedy), None):
@@ -103,7 +110,7 @@ class KernelMachine(Versioned, BaseEstimator):
             if sparse.issparse(X) and count <= _DENSE_UP_TO_ROWS and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
                 rows = X.toarray()
             gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
-            contents = Contents.of(rows, job.threads)
+            contents = contents_of(X) if isinstance(X, ShardedRows) else Contents.of(rows, job.threads)
         settings = Settings(float(self.tol), None if self.max_iter < 0 else int(self.max_iter), self.shrinking)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(contents.first_copy, weights)))
@@ -211,7 +218,7 @@ class KernelMachine(Versioned, BaseEstimator):
 
 def _in_float64(X: Any, rows: Array) -> Any:
     """X[rows] as float64, with no float32 copy of them on the way."""
-    if sparse.issparse(X) or X.dtype == np.float64:
+    if sparse.issparse(X) or isinstance(X, ShardedRows) or X.dtype == np.float64:
         return X[rows].astype(np.float64, copy=False)
     wide = np.empty((len(rows), X.shape[1]))
     for start in range(0, len(rows), 1024):

@@ -8,10 +8,13 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
+from widemargin.estimators.on_cluster import check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import InvalidParameterError, check_parameters, one_of
 from widemargin.estimators.validation import all_or_nothing, check_labels, check_rows, check_weights, class_weights
+from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import running
+from widemargin.runtime.job import Job, running
+from widemargin.training import linear_sharded
 from widemargin.training.linear_models import fit_crammer_singer, fit_one_against_rest
 
 _RULES = LINEAR_RULES | {
@@ -123,6 +126,7 @@ class LinearSVC(ClassifierMixin, MarginsMixin, LinearModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            A Dask array or data frame is fitted on the current client's workers.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals the row twice.
@@ -131,22 +135,44 @@ class LinearSVC(ClassifierMixin, MarginsMixin, LinearModel):
         if self.multi_class == "ovr":
             self._refuse_unsupported(self.penalty)
         with all_or_nothing(self), running("LinearSVC", self.n_jobs, self.max_time, self.verbose) as job:
-            X = check_rows(self, X, reset=True)
-            self.classes_, labels = check_labels(self, y, X.shape[0])
-            weights = check_weights(sample_weight, X.shape[0])
-            factors = class_weights(self.class_weight, self.classes_, labels, weights)
-            warm = self._last_fit(1 if len(self.classes_) == 2 else len(self.classes_), X)
-            fit = fit_one_against_rest if self.multi_class == "ovr" else fit_crammer_singer
-            options = self._options(self.penalty)
-            self._keep(*fit(X, labels, self.C * weights, factors, options, job, warm, self.warm_start))
+            (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
         self._warn_unless_converged()
         return self
 
+    def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
+        X = check_rows(self, X, reset=True)
+        self.classes_, labels = check_labels(self, y, X.shape[0])
+        weights = check_weights(sample_weight, X.shape[0])
+        factors = class_weights(self.class_weight, self.classes_, labels, weights)
+        warm = self._last_fit(1 if len(self.classes_) == 2 else len(self.classes_), X)
+        fit = fit_one_against_rest if self.multi_class == "ovr" else fit_crammer_singer
+        options = self._options(self.penalty)
+        self._keep(*fit(X, labels, self.C * weights, factors, options, job, warm, self.warm_start))
+
+    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
+        if self.penalty == "l1" or self.multi_class != "ovr":
+            raise ValueError("A Dask collection needs penalty='l2' and multi_class='ovr'. Otherwise fit X.compute().")
+        with placed(X, y, sample_weight, job) as rows:
+            check_rows(self, rows, reset=True)
+            self.classes_, totals = check_columns(self, rows, y, sample_weight, labels=True)
+            factors = class_weights(self.class_weight, self.classes_, np.arange(len(totals)), totals)
+            C, warm = (
+                self.C * common_weight(sample_weight),
+                self._last_fit(1 if len(totals) == 2 else len(totals), rows),
+            )
+            self._keep(
+                *linear_sharded.fit_one_against_rest(
+                    rows, self.classes_, totals, C, factors, self._options(), job, warm
+                )
+            )
+
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
         """The scores w·x + b: of shape (n_samples,) and positive for `classes_[1]`, or (n_samples, n_classes)."""
         scores = self._scores(X)
         return scores[:, 0] if scores.shape[1] == 1 else scores
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         scores = self.decision_function(X)

@@ -5,10 +5,13 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
+from widemargin.estimators.on_cluster import check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import check_parameters, one_of
 from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights
+from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Vector
-from widemargin.runtime.job import running
+from widemargin.runtime.job import Job, running
+from widemargin.training import linear_sharded
 from widemargin.training.linear_models import fit_regression
 
 _RULES = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
@@ -87,6 +90,7 @@ class LinearSVR(RegressorMixin, LinearModel):
         Parameters
         ----------
         X : array-like or sparse matrix of shape (n_samples, n_features)
+            A Dask array or data frame is fitted on the current client's workers.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             A weight of 2 equals the row twice.
@@ -94,14 +98,25 @@ class LinearSVR(RegressorMixin, LinearModel):
         check_parameters(self, _RULES)
         self._refuse_unsupported("l2")
         with all_or_nothing(self), running("LinearSVR", self.n_jobs, self.max_time, self.verbose) as job:
-            X = check_rows(self, X, reset=True)
-            targets, costs = check_targets(self, y, X.shape[0]), self.C * check_weights(sample_weight, X.shape[0])
-            options, warm = self._options(), self._last_fit(1, X)
-            self._keep(*fit_regression(X, targets, costs, float(self.epsilon), options, job, warm, self.warm_start))
+            (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
             self.coef_ = self.coef_[0]
         self._warn_unless_converged()
         return self
 
+    def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
+        X = check_rows(self, X, reset=True)
+        targets, costs = check_targets(self, y, X.shape[0]), self.C * check_weights(sample_weight, X.shape[0])
+        options, warm = self._options(), self._last_fit(1, X)
+        self._keep(*fit_regression(X, targets, costs, float(self.epsilon), options, job, warm, self.warm_start))
+
+    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
+        with placed(X, y, sample_weight, job) as rows:
+            check_rows(self, rows, reset=True)
+            check_columns(self, rows, y, sample_weight, labels=False)
+            C, warm = self.C * common_weight(sample_weight), self._last_fit(1, rows)
+            self._keep(*linear_sharded.fit_regression(rows, C, float(self.epsilon), self._options(), job, warm))
+
+    @lazy_on_dask
     def predict(self, X: Any) -> Vector:
         """The value w·x + b of each row."""
         return self._scores(X).ravel()

@@ -8,6 +8,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_machine import KernelMachine
+from widemargin.estimators.on_cluster import lazy_on_dask
 from widemargin.estimators.parameters import keep_parameters
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.training.formulations import Support
@@ -63,14 +64,17 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         """`score_samples` minus `decision_function`."""
         return -np.asarray(self.intercept_, np.float64)
 
+    @lazy_on_dask
     def decision_function(self, X: Any) -> Vector:
         """Each row's score: from 0 up inside the region, and negative outside."""
         return self._apply(X, lambda scores: scores[0])
 
+    @lazy_on_dask
     def score_samples(self, X: Any) -> Vector:
         """Each row's score before the offset is taken off. Lower is more unusual."""
         return self._apply(X, lambda scores: scores[0] + self.offset_)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Indices:
         """+1 for an inlier and −1 for an outlier."""
         return self._apply(X, lambda scores: np.where(scores[0] >= 0, 1, -1), "sign")

@@ -7,6 +7,7 @@ from sklearn.base import RegressorMixin
 
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_machine import KERNEL_RULES, KernelMachine
+from widemargin.estimators.on_cluster import lazy_on_dask
 from widemargin.estimators.parameters import POSITIVE, keep_parameters
 from widemargin.estimators.validation import check_targets
 from widemargin.runtime.arrays import Vector
@@ -21,6 +22,7 @@ class KernelRegressor(RegressorMixin, KernelMachine):
     def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
         return Problems(data, check_targets(self, y, len(weights)), weights)
 
+    @lazy_on_dask
     def predict(self, X: Any) -> Vector:
         """The fitted function at each row of `X`."""
         return self._apply(X, lambda scores: scores[0])

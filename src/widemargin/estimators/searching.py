@@ -11,6 +11,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.exceptions import NotFittedError
 
 from widemargin.estimators.kernel_machine import KERNEL_RULES
+from widemargin.estimators.on_cluster import placed_for_kernels
 from widemargin.estimators.parameters import NONE, Rule, check_parameters, number
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.trials import Trials
@@ -79,9 +80,12 @@ class KernelSearch(Versioned, BaseEstimator):
         check_parameters(self, _SEARCH_RULES)
         started, limit = time.perf_counter(), self.max_time and _SEARCH_SHARE * self.max_time
         with all_or_nothing(self):
-            with running(type(self).__name__, self.n_jobs, limit, self.verbose) as job:
-                trials = Trials(self, X, y, sample_weight, groups, job)
-                scores = search(*trials.axes, trials.evaluate, job.out_of_time)
+            with (
+                running(type(self).__name__, self.n_jobs, limit, self.verbose) as job,
+                placed_for_kernels(self, X, y, sample_weight, job) as given,
+            ):
+                trials = Trials(self, *given, groups, job)
+                scores = search(*trials.axes, trials.evaluate, job.out_of_time, trials.announce)
                 cut_short = job.out_of_time()
             best = best_of(scores)
             self.cv_results_, self.n_splits_ = trials.results(), len(trials.folds)

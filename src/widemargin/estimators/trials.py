@@ -1,5 +1,6 @@
 """One search's folds, the scores of the settings that it has tried, and their table."""
 
+import copy
 import inspect
 import time
 from dataclasses import replace
@@ -13,9 +14,11 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from widemargin.estimators.held_out import HeldOutModel
+from widemargin.estimators.spreading import RowsElsewhere, on_dask_back_end, spread
 from widemargin.estimators.validation import class_weights
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import Job
+from widemargin.runtime.job import Job, running
 from widemargin.solvers.report import Report
 from widemargin.training.coefficients import confidence, votes
 from widemargin.training.family import Family
@@ -86,8 +89,25 @@ class Trials:
         tube = {"epsilon": cell.epsilon} if self._problems.classes is None else {}
         return {"C": cell.C} | tube | ({"gamma": cell.gamma} if self._uses_gamma else {})
 
+    def announce(self, batches: list[list[Cell]]) -> None:
+        """Under joblib's Dask back end, score each batch on a worker now. Sharded rows keep all busy as it is."""
+        if not batches or not on_dask_back_end() or isinstance(self._X, ShardedRows) or self._job.out_of_time():
+            return
+        blank = copy.copy(self)
+        vars(blank).update(_job=None, _rows={}, unfinished=[])
+        for rows, unfinished in spread(Trials._on_worker, blank, batches, self._job.seconds_left()):
+            self._rows.update(rows)
+            self.unfinished += unfinished
+
+    def _on_worker(self, cells: list[Cell], seconds: float) -> tuple[dict[Cell, Any], list[Report]]:
+        with running("", self._owner.n_jobs, seconds) as self._job:
+            self.evaluate(cells)
+        return self._rows, self.unfinished
+
     def evaluate(self, cells: list[Cell]) -> list[float]:
         """The mean scores of settings that share one gamma, and so their kernel values."""
+        if cells[0] in self._rows:
+            return [float(self._rows[cell][0].mean()) for cell in cells]
         data, classes = self._problems.data, self._problems.classes
         problems = self._problems.with_data(replace(data, choice=replace(data.choice, gamma=cells[0].gamma)))
         tubes = np.array([cell.epsilon for cell in cells]) if classes is None else None
@@ -131,6 +151,8 @@ class Trials:
         return [score(cell, scores) for cell, scores in zip(cells, outputs, strict=True)]
 
     def _part(self, rows: Indices, train: Indices) -> Any:
+        if isinstance(self._X, ShardedRows):
+            return RowsElsewhere((len(rows), self._X.shape[1]))
         return self._X[np.ix_(rows, train)] if self._owner.kernel == "precomputed" else take_rows(self._X, rows)
 
     def results(self) -> dict[str, Any]:

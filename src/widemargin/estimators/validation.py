@@ -12,6 +12,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.solvers.report import Report
@@ -35,6 +36,9 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     if _is_ready(estimator, X, reset):
         if reset:
             estimator.n_features_in_ = X.shape[1]
+        return X
+    if isinstance(X, ShardedRows):  # The workers have checked the values.
+        validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
     X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     if not sparse.issparse(X):

@@ -227,10 +227,18 @@ class Features:
         return np.append(weights, (intercept + self.centre @ weights) / self.constant if self.constant else 0.0)
 
 
-def prepare(X: Matrix, threads: Threads, constant: float, centred: bool, rows: Indices | None = None) -> Features:
+def prepare(
+    X: Matrix,
+    threads: Threads,
+    constant: float,
+    centred: bool,
+    rows: Indices | None = None,
+    centre: Vector | None = None,
+) -> Features:
     """Features over `rows` of X. Dense data is not copied unless it is mostly zeros.
 
-    `centred` subtracts the columns' medians, which only a free intercept can make up for.
+    `centred` subtracts the columns' medians, which only a free intercept can make up for. Shards of dense data
+    are given the `centre` that they share.
     """
     size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
     picked = _sample(size) if rows is None else rows[_sample(size)]
@@ -239,7 +247,8 @@ def prepare(X: Matrix, threads: Threads, constant: float, centred: bool, rows: I
             return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
         return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
     sample = X[picked]
-    centre = _median(sample) if centred else np.zeros(width)
+    if centre is None:
+        centre = typical_centre(sample) if centred else np.zeros(width)
     features = _stored(X, rows, centre, constant, threads)
     if size > _SMALL_ROWS and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
         return _packed(frozen(X), features)
@@ -251,7 +260,7 @@ def _sample(size: int) -> Indices:
     return np.arange(count) * size // count
 
 
-def _median(sample: Array) -> Vector:
+def typical_centre(sample: Array) -> Vector:
     """One of each column's own values, so that a column of mostly one value becomes mostly zeros."""
     return np.array(np.sort(sample, axis=0)[len(sample) // 2], dtype=np.float64)
 
@@ -271,7 +280,7 @@ def _prepare_sparse(X: Matrix, rows: Indices | None, sample: Matrix, constant: f
     if sample is not None:
         full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=X.shape[1]) > sample.shape[0])
         values = sample[:, full].toarray()
-        median = _median(values)
+        median = typical_centre(values)
         centre[full] = np.where(np.abs(median) > _FAR * np.abs(values - median).mean(axis=0), median, 0.0)
     if centre.any():
         X, rows = X if rows is None else X[rows], None

@@ -30,6 +30,9 @@ class Job:
         self.threads.checkpoint()
         return time.perf_counter() > self._deadline
 
+    def seconds_left(self) -> float:
+        return self._deadline - time.perf_counter()
+
     def progress(self, done: float) -> None:
         """Say what fraction of this job is done. The bar never moves back."""
         if self._advance is not None and (done := min(done, 1.0)) > self._done:

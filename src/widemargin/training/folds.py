@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
@@ -14,6 +15,8 @@ from widemargin.training.family import Family, Relatives, fit_family
 from widemargin.training.kernels import take_rows
 from widemargin.training.pairs import Problems
 from widemargin.training.scorer import Scorer
+
+_FETCHED_VALUES = 2**22  # Held-out rows pass from a cluster through the driver this many values at a time.
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ class HeldOut:
     ) -> list[Array]:
         """For each setting, what `reduce` makes of the fold's scores of shape (pairs, rows)."""
         data, first, pairs = self._data, fold * self._settings, len(self._relatives)
+        if isinstance(data.X, ShardedRows) and len(rows) > (step := max(1, _FETCHED_VALUES // data.X.shape[1])):
+            parts = (self.scores(fold, rows[at : at + step], reduce, tolerance) for at in range(0, len(rows), step))
+            return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
         X, threads = take_rows(data.X, rows), self._job.threads
         if data.choice.kernel == "linear":  # One setting at a time, because w may be as large as the data.
             models = range(first, first + self._settings)

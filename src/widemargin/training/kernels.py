@@ -8,6 +8,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from widemargin.operators.cluster.kernel import ShardedKernel
+from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.computed import ComputedKernel
 from widemargin.operators.functions import FUNCTIONS, KernelFunction
 from widemargin.operators.gpu.availability import require
@@ -75,6 +78,11 @@ def resolve_gamma(gamma: str | float, X: Matrix, weights: Vector) -> float:
 def _variance(X: Matrix, shares: Vector) -> float:
     """Of all the entries, with each row counted by its share."""
     width = X.shape[1]
+    if isinstance(X, ShardedRows):
+        answers = X.surviving(lambda: X.ask([[(_moments, (part,))] for part in X.split(shares)]))
+        totals, means, variances = np.array([answer for answer in answers if answer]).T
+        means -= means[0]
+        return float(totals @ (variances + (means - totals @ means) ** 2))
     with np.errstate(over="ignore", invalid="ignore"):
         if sparse.issparse(X):
             counts = np.diff(X.indptr)
@@ -91,6 +99,14 @@ def _variance(X: Matrix, shares: Vector) -> float:
         return float(second / width - (first / width) ** 2)
 
 
+def _moments(shard: Shard, shares: Vector) -> tuple[float, float, float] | None:
+    """A shard's share of the weight, and the mean and variance of its entries."""
+    if not (total := float(shares.sum())):
+        return None
+    origin, shares = float(shard.X[shares.argmax(), 0]), shares / total
+    return total, origin + float(shares @ (shard.X.mean(axis=1, dtype=np.float64) - origin)), _variance(shard.X, shares)
+
+
 def check_device(device: str, kernel: Any) -> None:
     """Refuse a fit that cannot run where it was asked to."""
     if device == "cpu":
@@ -105,6 +121,8 @@ def check_device(device: str, kernel: Any) -> None:
 
 def open_kernel(choice: KernelChoice, X: Any, threads: Threads, cache_bytes: int, centred: bool = False) -> Kernel:
     """`centred` allows a linear kernel to move the origin, which changes only the intercept."""
+    if isinstance(X, ShardedRows):
+        return ShardedKernel.of(X, choice.function(), threads, centred)
     if choice.has_features:
         data = Prepared(X, choice.function(), threads, centred)
         if choice.device == "cpu":

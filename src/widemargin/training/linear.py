@@ -113,13 +113,13 @@ def _run(features: Features, problem: LinearProblem, search: Search, start: Poin
             return
         start = search.point
     elif start is None:
-        start = _from_sample(features, problem, search)
+        start = from_sample(features, problem, search.job)
     _newton(
         features, problem.free_intercept, lambda rows, at: solve_by_newton(rows, problem, search, at), search, start
     )
 
 
-def _from_sample(features: Features, problem: LinearProblem, search: Search) -> Point | None:
+def from_sample(features: Features, problem: LinearProblem, job: Job) -> Point | None:
     """A start from a rough fit to some of the rows, which spares the first and dearest steps on all of them."""
     count = max(_SAMPLE_ROWS_A_COLUMN * features.width, features.size // _SAMPLE_STRIDE, 1000)
     if 5 * count > features.size or features.size * features.outer_work < _LEAST_SAMPLED_WORK:
@@ -130,7 +130,7 @@ def _from_sample(features: Features, problem: LinearProblem, search: Search) -> 
     sample = replace(
         problem, target=problem.target[places], cost=scale * problem.cost[places], side=problem.side[places]
     )
-    rough = Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, search.job.part(0.0))
+    rough = Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
     solve_by_newton(features.restrict(places), sample, rough, None)
     return Point(rough.point.w, np.empty(0))
 

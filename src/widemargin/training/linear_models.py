@@ -31,10 +31,14 @@ class Options:
     def free_intercept(self) -> bool:
         return self.fit_intercept and self.intercept_scaling is None
 
+    @property
+    def constant(self) -> float:
+        return float(self.intercept_scaling or 1.0) * self.fit_intercept
+
     def features(self, X: Matrix, costs: Vector, job: Job) -> tuple[Features, Indices]:
         """The rows that have any cost."""
-        rows, constant = np.flatnonzero(costs > 0), float(self.intercept_scaling or 1.0) * self.fit_intercept
-        return prepare(X, job.threads, constant, self.free_intercept, None if costs.all() else rows), rows
+        rows = np.flatnonzero(costs > 0)
+        return prepare(X, job.threads, self.constant, self.free_intercept, None if costs.all() else rows), rows
 
 
 @dataclass(frozen=True)
@@ -95,7 +99,7 @@ def fit_one_against_rest(
     began, binary = time.perf_counter(), len(class_weights) == 2
     costs = costs * class_weights[labels] if binary else costs
     features, rows = options.features(X, costs, job)
-    present = _present(labels, costs, class_weights)
+    present = present_classes(labels, costs, class_weights)
     labels, costs = (labels, costs) if len(rows) == len(labels) else (labels[rows], costs[rows])
     planes, solver = _blank(1 if binary else len(class_weights), X, keep), solve_l1 if options.l1 else solve
     classes = [1] if binary else np.flatnonzero(present).tolist()
@@ -111,11 +115,16 @@ def fit_one_against_rest(
 
     lanes = 1 if features.size * features.row_work < _LEAST_CONCURRENT_WORK else None
     reports = dict(zip(classes, job.threads.side_by_side(fit, classes, lanes), strict=True))
-    if binary:
-        return planes, reports[1]
+    return planes, assemble_classes(planes, reports, present, began)
+
+
+def assemble_classes(planes: Hyperplanes, reports: dict[int, Report], present: Array, began: float) -> Report:
+    """Give the classes with no weight their hyperplanes, and combine the others' reports."""
+    if len(present) == 2:
+        return reports[1]
     _never_predict(planes, ~present)
     nothing = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0.0)
-    return planes, combine([reports.get(label, nothing) for label in range(len(present))], time.perf_counter() - began)
+    return combine([reports.get(label, nothing) for label in range(len(present))], time.perf_counter() - began)
 
 
 def fit_crammer_singer(
@@ -129,7 +138,7 @@ def fit_crammer_singer(
     keep: bool,
 ) -> tuple[Hyperplanes, Report]:
     """A hyperplane for each class; with two classes, their difference."""
-    costs, present = costs * class_weights[labels], _present(labels, costs, class_weights)
+    costs, present = costs * class_weights[labels], present_classes(labels, costs, class_weights)
     features, rows = options.features(X, costs, job)
     classes, binary = np.flatnonzero(present).tolist(), len(present) == 2
     problem = Multiclass(
@@ -152,7 +161,7 @@ def fit_crammer_singer(
     return planes, report
 
 
-def _present(labels: Indices, costs: Vector, class_weights: Vector) -> Array:
+def present_classes(labels: Indices, costs: Vector, class_weights: Vector) -> Array:
     present: Array = np.bincount(labels, costs, len(class_weights)) * class_weights > 0
     if present.sum() < 2:
         raise ValueError(

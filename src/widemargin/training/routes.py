@@ -28,7 +28,7 @@ def solve(task: Task, problem: Problem) -> Solution:
     if task.guess is not None:
         problem = replace(problem, start=start_near(problem, task.guess))
     settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
-    if stiffness < math.inf and task.data.choice.kernel == "linear":
+    if stiffness < math.inf and task.data.is_local_linear:
         return _solve_linear_kernel(task, problem, stiffness)
     # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
     stiff = (

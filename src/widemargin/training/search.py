@@ -54,15 +54,20 @@ def search(
     costs: Axis,
     evaluate: Callable[[list[Cell]], list[float]],
     out_of_time: Callable[[], bool],
+    announce: Callable[[list[list[Cell]]], None],
 ) -> dict[Cell, float]:
-    """Score the starting grid, then the best cell's neighbours for as long as one is better, then closer ones."""
+    """Score the starting grid, then the best cell's neighbours for as long as one is better, then closer ones.
+
+    `announce` is told of each step's batches, one for each gamma, before they are evaluated in turn.
+    """
     axes, scores = (gammas, epsilons, costs), dict[Cell, float]()
 
     def score(values: Sequence[Sequence[float]], also: Sequence[Cell] = ()) -> None:
         cells = sorted({*itertools.starmap(Cell, itertools.product(*values)), *also} - set(scores))
-        for _, group in itertools.groupby(cells, key=lambda cell: cell.gamma):
+        batches = [list(group) for _, group in itertools.groupby(cells, key=lambda cell: cell.gamma)]
+        announce(batches)
+        for batch in batches:
             if not (scores and out_of_time()):
-                batch = list(group)
                 scores.update(zip(batch, evaluate(batch), strict=True))
 
     score([axis.values for axis in axes])

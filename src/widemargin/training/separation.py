@@ -36,7 +36,7 @@ class Separation:
 
 def has_few_columns(task: Task) -> bool:
     """Whether the task is linear, and narrow enough for Newton's method at any penalty."""
-    return task.data.choice.kernel == "linear" and (task.data.X.shape[1] <= _WIDEST or len(task.rows) <= SMALL_ROWS)
+    return task.data.is_local_linear and (task.data.X.shape[1] <= _WIDEST or len(task.rows) <= SMALL_ROWS)
 
 
 def scaled_alike(X: Matrix, rows: Indices, fit_intercept: bool, job: Job) -> tuple[Features, Vector]:

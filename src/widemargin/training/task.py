@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel import Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
@@ -23,6 +24,11 @@ class Data:
     cache_bytes: int
     distinct_rows: int
     """Among those of positive weight."""
+
+    @property
+    def is_local_linear(self) -> bool:
+        """Whether the linear solvers can take the place of the kernel solver. They need the features at hand."""
+        return self.choice.kernel == "linear" and not isinstance(self.X, ShardedRows)
 
 
 @dataclass(frozen=True)

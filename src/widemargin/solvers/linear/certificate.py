@@ -43,8 +43,8 @@ class Duals:
         """Make the shares feasible, measure them against w, and offer the pair to the search."""
         if self.problem.free_intercept:
             self.balance()
-        self.residual = self.residual_at(w) if w.any() else self.problem.target
-        sums = self._sums(self.residual, 0.0)
+        self.residual = self.residual_at(w)
+        sums = self.sums(self.residual, 0.0)
         bounds, stretch = self._measure(w, self.residual, sums)
         if search.goal.shortfall(bounds) <= 1:
             self.refresh()
@@ -52,11 +52,13 @@ class Duals:
             if math.isfinite(search.goal.violation) and self._rebuilt < _MOST_REBUILDS:
                 w, self._rebuilt = self._as_the_duals_have_it(w, search), self._rebuilt + 1
                 residual = self.residual_at(w)
-                bounds, stretch = self._measure(w, residual, self._sums(residual, 0.0))
+                bounds, stretch = self._measure(w, residual, self.sums(residual, 0.0))
         search.offer(stretch * w, self.share, bounds)
         return bounds
 
     def residual_at(self, w: Vector) -> Vector:
+        if not w.any():
+            return self.problem.target
         scores = self.features.scores(w)
         return np.subtract(self.problem.target, scores, out=scores)
 
@@ -69,7 +71,7 @@ class Duals:
         # A huge C multiplies the rounding error of rows on the margin. Moving them just beyond it costs far less.
         excess = 2 * max(rising, -falling, 0.0) + 16 * EPSILON
         if problem.side[0] and excess < 1e-6 and norm + loss - dual > 4 * excess * (norm + loss):
-            stretched = norm * (1 + excess) ** 2, self._sums(residual, excess)[0]
+            stretched = norm * (1 + excess) ** 2, self.sums(residual, excess)[0]
             if sum(stretched) < norm + loss:
                 return Bounds(*stretched, dual, violation), 1 + excess
         return Bounds(norm, loss, dual, violation), 1.0
@@ -77,9 +79,9 @@ class Duals:
     def intercept_interval(self, residual: Vector) -> tuple[float, float]:
         """The changes of intercept that these shares allow. Shares within rounding of a limit count as at it."""
         slack = 1e-9 * min(float(np.abs(self.share).max()), 1.0)
-        return self._sums(residual, 0.0, slack)[2:]
+        return self.sums(residual, 0.0, slack)[2:]
 
-    def _sums(self, residual: Vector, excess: float, slack: float = 0.0) -> tuple[float, float, float, float]:
+    def sums(self, residual: Vector, excess: float, slack: float = 0.0) -> tuple[float, float, float, float]:
         problem = self.problem
 
         def add(tile: slice) -> tuple[float, float, float, float]:
@@ -92,8 +94,16 @@ class Duals:
 
     def balance(self) -> None:
         """Make Σβ zero, without which the dual objective bounds nothing."""
+        self.spread(*self.imbalance())
+
+    def imbalance(self) -> tuple[float, float, float]:
+        """Σβ, the room that the free shares have, and the sum of the positive β."""
+        return _imbalance(self.share, self.problem.cost, self.problem.cap)
+
+    def spread(self, total: float, room: float, positive: float) -> None:
+        """Take these rows' part of the `imbalance` of all the rows."""
         change = np.empty(self.features.size)
-        if moved := _balance_shares(self.share, self.problem.cost, self.problem.cap, change):
+        if moved := _balance_shares(self.share, self.problem.cost, self.problem.cap, total, room, positive, change):
             self.pull += self.features.combine(change, moved)
 
     def _as_the_duals_have_it(self, w: Vector, search: Search) -> Vector:
@@ -137,14 +147,21 @@ def _sum_rows(
 
 
 @jit
-def _balance_shares(share: Vector, cost: Vector, cap: float, change: Vector) -> int:
-    """Spread the imbalance over the free shares if they have room, so that the others stay exactly at their limits."""
+def _imbalance(share: Vector, cost: Vector, cap: float) -> tuple[float, float, float]:
     total, room, positive = 0.0, 0.0, 0.0
     for row in range(len(share)):
         size = abs(share[row])
         total += cost[row] * share[row]
         positive += cost[row] * max(share[row], 0.0)
         room += cost[row] * min(size, cap - size)
+    return total, room, positive
+
+
+@jit
+def _balance_shares(
+    share: Vector, cost: Vector, cap: float, total: float, room: float, positive: float, change: Vector
+) -> int:
+    """Spread the imbalance over the free shares if they have room, so that the others stay exactly at their limits."""
     moved, roomy = 0, room >= abs(total)
     if abs(total) <= (EPSILON if roomy else 1e-13) * positive:  # Limits that cancel exactly still sum with an error.
         return 0

@@ -6,11 +6,13 @@ only the rows near the band take part; all rows are checked after every round.
 """
 
 import math
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.operators.features import Features
-from widemargin.runtime.arrays import Vector
+from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
 from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
@@ -30,6 +32,19 @@ _STIFFEST_SQUARE = 1e7
 _NARROWEST_BAND = 1e-11
 _LEAST_SCREENED_WORK = 1e5
 _REACH = 2.0
+
+
+class RowState(NamedTuple):
+    """Everything that keeps or reads a number for each row. A cluster has its own, which leave those on the workers."""
+
+    duals: type[Duals]
+    subproblem: type[Subproblem]
+    in_play: Callable[[Duals, float, Vector, float], Indices | None]
+    factored: type[Factored]
+    iterative: Iterative
+
+
+_LOCAL = RowState(Duals, Subproblem, rows_in_play, Factored, Iterative())
 
 
 class Schedule:
@@ -55,10 +70,12 @@ class Schedule:
         return search.idle_rounds < 10 and self._rounds < _MOST_ROUNDS
 
 
-def solve_by_newton(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+def solve_by_newton(
+    features: Features, problem: LinearProblem, search: Search, start: Point | None, state: RowState = _LOCAL
+) -> None:
     """Leave the best point found in `search`."""
-    duals, w, bounds = _first_point(features, problem, search, start)
-    system = Factored(features.size, features.width) if features.width <= WIDEST_FACTOR else Iterative()
+    duals, w, bounds = _first_point(features, problem, search, start, state)
+    system = state.factored(features.size, features.width) if features.width <= WIDEST_FACTOR else state.iterative
     schedule = Schedule(features, problem.cost, float(np.abs(problem.target).mean()) or 1.0)
     if w.any():  # A start from a sample is the nearer, the more rows there are for each column.
         schedule.sigma *= (
@@ -69,7 +86,7 @@ def solve_by_newton(features: Features, problem: LinearProblem, search: Search, 
     places, reach, closing = None, _REACH, schedule.sigma == math.inf
     while not search.finished and math.isfinite(bounds.primal):
         earlier, before = duals.residual, bounds
-        new_w, steps = _minimise(Subproblem(duals, schedule.sigma, places), system, w, search, bounds, closing)
+        new_w, steps = _minimise(state.subproblem(duals, schedule.sigma, places), system, w, search, bounds, closing)
         bounds = duals.certify(new_w, search)
         if places is not None and bounds.primal - before.primal > before.primal - before.dual:
             # Rows that were left out were needed. The shares have still improved, but w has not.
@@ -79,17 +96,17 @@ def solve_by_newton(features: Features, problem: LinearProblem, search: Search, 
         if not schedule.advance(steps, search):
             return
         if not problem.squared and features.size * features.row_work > _LEAST_SCREENED_WORK:
-            places = rows_in_play(duals, schedule.sigma, earlier, reach)
+            places = state.in_play(duals, schedule.sigma, earlier, reach)
 
 
 def _first_point(
-    features: Features, problem: LinearProblem, search: Search, start: Point | None
+    features: Features, problem: LinearProblem, search: Search, start: Point | None, state: RowState
 ) -> tuple[Duals, Vector, Bounds]:
     """The start, unless it is worse than no start, as it may be when the data has changed."""
-    duals, w = Duals(features, problem, None), np.zeros(features.width)
+    duals, w = state.duals(features, problem, None), np.zeros(features.width)
     bounds = duals.certify(w, search)
     if start is not None:
-        warm = Duals(features, problem, start.share if start.share.size else None)
+        warm = state.duals(features, problem, start.share if start.share.size else None)
         if (warm_bounds := warm.certify(start.w, search)).primal < bounds.primal:
             return warm, start.w, warm_bounds
     return duals, w, bounds

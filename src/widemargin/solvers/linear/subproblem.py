@@ -17,11 +17,8 @@ class Subproblem:
     """Newton's per-row state, for the rows in `places` (or all). The other rows keep their shares."""
 
     def __init__(self, duals: Duals, sigma: float, places: Indices | None) -> None:
-        problem = duals.problem
-        self.duals, self.places, self._given_sigma = duals, places, sigma
-        self.sigma = 1 / (1 / sigma + 0.5) if problem.squared else sigma
-        self.exact = sigma == np.inf
-        """Whether this is the squared loss itself, which is then Σ cost·share²/4."""
+        problem, self.places = duals.problem, places
+        self._take_sigma(duals, sigma)
         self.features = duals.features if places is None else duals.features.restrict(places)
         self._index = slice(None) if places is None else places
         self.cost, self._side = problem.cost[self._index], problem.side[self._index]
@@ -35,6 +32,12 @@ class Subproblem:
         self.regime = np.zeros(len(self._z), np.int8)
         """Odd in the band, even on the flat pieces."""
         self.advance(0.0)
+
+    def _take_sigma(self, duals: Duals, sigma: float) -> None:
+        self.duals, self._given_sigma = duals, sigma
+        self.sigma = 1 / (1 / sigma + 0.5) if duals.problem.squared else sigma
+        self.exact = sigma == np.inf
+        """Whether this is the squared loss itself, which is then Σ cost·share²/4."""
 
     @property
     def has_band(self) -> bool:

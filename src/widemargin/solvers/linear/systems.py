@@ -53,7 +53,7 @@ def conjugate_gradients(apply: Callable[[Array], Array], right: Array, diagonal:
     return solution
 
 
-def _damped(rows: Subproblem, band_size: int) -> Vector:
+def damped(rows: Subproblem, band_size: int) -> Vector:
     """The penalty's diagonal. With an empty band nothing else holds a free intercept."""
     diagonal = rows.duals.penalty
     if not band_size and not diagonal[-1]:
@@ -65,13 +65,19 @@ class Factored:
     """Keeps BᵀCB up to date as rows enter and leave the band, through all rounds."""
 
     def __init__(self, size: int, width: int) -> None:
-        self._gram, self._peak = np.zeros((width, width)), np.zeros(width)
+        self.gram, self._peak = np.zeros((width, width)), np.zeros(width)
         self._counted = np.zeros(size, np.int8)
         self._rows: Subproblem | None = None
         self._band = self._counted
-        self._factor = self._gram
+        self._factor = self.gram
 
     def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
+        if (diagonal := self.update(rows)) is not None:
+            self._factor = cholesky(self.gram, rows.sigma, diagonal)
+        return solve_factored(self._factor, right)
+
+    def update(self, rows: Subproblem) -> Vector | None:
+        """Bring `gram` up to date. If the system has changed, returns the penalty's diagonal."""
         band, fresh = rows.regime & 1, rows is not self._rows
         if fresh:
             self._enter(rows)
@@ -79,16 +85,17 @@ class Factored:
         changed = np.count_nonzero(change)
         if changed or fresh:
             band_size = int(np.count_nonzero(band))
-            diagonal = _damped(rows, band_size)
+            diagonal = damped(rows, band_size)
             if 0 < changed < band_size:
-                self._gram += rows.features.gram(rows.cost * change)
-            now = self._gram.diagonal()
+                self.gram += rows.features.gram(rows.cost * change)
+            now = self.gram.diagonal()
             np.maximum(self._peak, now, out=self._peak)
             if changed >= band_size or (self._peak > _LARGEST_CANCELLATION * (now + diagonal / rows.sigma)).any():
-                self._gram = rows.features.gram(rows.cost * band)
-                self._peak = self._gram.diagonal().copy()
-            self._band, self._factor = band, cholesky(self._gram, rows.sigma, diagonal)
-        return solve_factored(self._factor, right)
+                self.gram = rows.features.gram(rows.cost * band)
+                self._peak = self.gram.diagonal().copy()
+            self._band = band
+            return diagonal
+        return None
 
     def _enter(self, rows: Subproblem) -> None:
         """Carry the record of which rows are counted over to a new round's rows."""
@@ -99,21 +106,36 @@ class Factored:
         if np.count_nonzero(self._band) != np.count_nonzero(self._counted):
             left_behind = self._counted.copy()
             left_behind[rows.places] = 0
-            self._gram -= rows.duals.features.gram(rows.duals.problem.cost * left_behind)
+            self.gram -= rows.duals.features.gram(rows.duals.problem.cost * left_behind)
             self._counted -= left_behind
+
+
+class Band:
+    """σ·BᵀCB, never formed."""
+
+    def __init__(self, rows: Subproblem) -> None:
+        places = np.flatnonzero(rows.regime & 1)
+        self._features, self._weights = rows.features.restrict(places), rows.sigma * rows.cost[places]
+        self.size = len(places)
+
+    def diagonal(self) -> Vector:
+        return self._features.squares(self._weights)[1]
+
+    def times(self, v: Vector) -> Vector:
+        return self._features.combine(self._weights * self._features.scores(v))
 
 
 class Iterative:
     """Conjugate gradients, for more columns than a factor can take."""
 
+    def __init__(self, band: type[Band] = Band) -> None:
+        self._band = band
+
     def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
-        places = np.flatnonzero(rows.regime & 1)
-        band, weights = rows.features.restrict(places), rows.sigma * rows.cost[places]
-        penalty = _damped(rows, len(places))
+        band = self._band(rows)
+        penalty = damped(rows, band.size)
         # With fewer rows than columns most eigenvalues are exactly 1, and full scaling would spread them out.
-        diagonal = band.squares(weights)[1]
-        diagonal[:-1] = 1 + diagonal[:-1] / (1 + 10 * rows.sigma * rows.cost.mean() * band.width / max(band.size, 1))
+        diagonal = band.diagonal()
+        diagonal[:-1] = 1 + diagonal[:-1] / (1 + 10 * rows.sigma * rows.cost.mean() * len(right) / max(band.size, 1))
         diagonal[-1] += penalty[-1]
-        return conjugate_gradients(
-            lambda v: penalty * v + band.combine(weights * band.scores(v)), right, diagonal, search
-        )
+        return conjugate_gradients(lambda v: penalty * v + band.times(v), right, diagonal, search)

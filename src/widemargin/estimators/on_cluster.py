@@ -1,0 +1,104 @@
+"""Where estimators meet Dask collections. Anything else passes through, and Dask is not imported for it."""
+
+import copy
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array
+
+from widemargin.estimators.validation import check_labels, check_weights
+from widemargin.operators.cluster.rows import ShardedRows, sharded
+from widemargin.operators.cluster.shard import Shard, is_collection
+from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.job import Job
+from widemargin.training.linear_sharded import weights_of
+
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def lazy_on_dask(method: Method) -> Method:
+    """Make a method of (self, X) return a lazy Dask array when X is a Dask collection."""
+
+    @functools.wraps(method)
+    def either(self: Any, X: Any) -> Any:
+        if not is_collection(X):
+            return method(self, X)
+        from widemargin.operators.cluster.lazy import map_rows
+
+        _refuse_kernels_without_features(self)
+        # A copy, so that a later fit does not change predictions that have yet to be computed.
+        return map_rows(functools.partial(_call, method.__name__), copy.copy(self), X)
+
+    return cast(Method, either)
+
+
+def _call(name: str, model: Any, X: Any) -> Any:
+    return getattr(model, name)(X)
+
+
+def _refuse_kernels_without_features(estimator: Any) -> None:
+    if callable(kernel := getattr(estimator, "kernel", None)) or kernel == "precomputed":
+        raise ValueError("A Dask collection needs one of the built-in kernels, not a precomputed or callable one.")
+
+
+@contextmanager
+def placed(X: Any, y: Any, sample_weight: Any, job: Job) -> Iterator[Any]:
+    """X itself, or if it is a Dask collection, its rows on the workers with y and the weights beside them."""
+    if not is_collection(X):
+        yield X
+        return
+    given = {"y": y, "sample_weight": sample_weight}
+    columns = {name: column for name, column in given.items() if column is not None and not np.isscalar(column)}
+    with sharded(X, columns, job.threads.checkpoint) as rows:
+        yield rows
+
+
+@contextmanager
+def placed_for_kernels(estimator: Any, X: Any, y: Any, sample_weight: Any, job: Job) -> Iterator[tuple[Any, Any, Any]]:
+    """The same, with y and the weights on the driver, where the kernel solver keeps a few numbers for each row."""
+    if not is_collection(X):
+        yield X, y, sample_weight
+        return
+    _refuse_kernels_without_features(estimator)
+    if estimator.device != "cpu":
+        raise ValueError("A Dask collection is fitted on the workers' CPUs, so it needs device='cpu'.")
+    lazy_y, lazy_weights = (each if is_collection(each) else None for each in (y, sample_weight))
+    with placed(X, lazy_y, lazy_weights, job) as rows:
+        if rows.is_sparse:
+            raise ValueError("Kernel models need dense Dask chunks. Convert them, or use LinearSVC or LinearSVR.")
+        weights = rows.column("sample_weight") if is_collection(sample_weight) else sample_weight
+        yield rows, rows.column("y") if is_collection(y) else y, weights
+
+
+def check_columns(estimator: Any, X: ShardedRows, y: Any, sample_weight: Any, labels: bool) -> tuple[Array, Vector]:
+    """Validate y and the weights where they are. Returns the classes and each one's total weight, or one total."""
+    if y is None:
+        check_labels(estimator, y, 0)
+    values, totals, ends = map(np.concatenate, zip(*X.surviving(lambda: X.ask_all(_tally, labels)), strict=True))
+    check_weights(sample_weight if np.isscalar(sample_weight) else np.array([ends.min(), ends.max()]), 2)
+    classes, places = np.unique(values, return_inverse=True)
+    if labels and len(classes) < 2:
+        check_labels(estimator, classes, 1)
+    return classes, np.bincount(places, totals).astype(np.float64)
+
+
+def common_weight(sample_weight: Any) -> float:
+    """A weight that was given as one number for all the rows."""
+    return float(cast(float, sample_weight)) if np.isscalar(sample_weight) else 1.0
+
+
+def _tally(shard: Shard, labels: bool) -> tuple[Array, Array, Array]:
+    y, given = shard.columns["y"], shard.columns.get("sample_weight", np.ones(1))
+    given = check_array(given, ensure_2d=False, dtype=np.float64, input_name="sample_weight")
+    ends = np.array([given.min(), given.max()])
+    if not labels or y.dtype.kind not in "iubU":
+        check_array(y, ensure_2d=False, dtype=None if labels else np.float64, input_name="y")
+    if not labels:
+        return np.zeros(1), weights_of(shard).sum(keepdims=True), ends
+    classes = np.unique(y)
+    check_classification_targets(np.tile(classes, 3))  # Repeated, or it would warn that every label is unique.
+    return classes, np.bincount(classes.searchsorted(y), weights_of(shard)), ends

@@ -1,0 +1,59 @@
+"""A search on a Dask cluster: its gammas as tasks of joblib's Dask back end, or its folds on sharded rows."""
+
+import pickle
+from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any, NoReturn, TypeVar
+
+import joblib
+import numpy as np
+from joblib.parallel import get_active_backend
+
+from widemargin.runtime.arrays import Array
+
+Result = TypeVar("Result")
+_ATTEMPTS = 4
+
+
+def on_dask_back_end() -> bool:
+    return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
+
+
+def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *given: Any) -> list[Result]:
+    """`method(owner, item, *given)` for each item, on a copy of `owner` that reaches each worker once."""
+    import cloudpickle
+
+    # joblib scatters an array that tasks share, but would put any other object into each task.
+    packed = np.frombuffer(cloudpickle.dumps(owner), np.uint8)
+
+    def run() -> list[Result]:
+        tasks = (joblib.delayed(_call)(method, packed, pickle.dumps((item, *given))) for item in items)
+        return list(joblib.Parallel(n_jobs=-1, batch_size=1)(tasks))
+
+    for _ in range(_ATTEMPTS - 1):
+        try:
+            return run()
+        except CancelledError:  # What was scattered to a lost worker cannot be computed again.
+            continue
+    return run()
+
+
+def _call(method: Callable[..., Result], packed: Array, given: bytes) -> Result:
+    """The arguments come pickled, because Dask would turn named tuples among them into plain ones."""
+    return method(pickle.loads(packed.data), *pickle.loads(given))
+
+
+@dataclass(frozen=True, eq=False)
+class RowsElsewhere:
+    """What a scorer is handed in place of a fold's sharded rows. Their scores are known, so most never look."""
+
+    shape: tuple[int, int]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __array__(self, *given: Any, **options: Any) -> NoReturn:
+        raise ValueError(
+            "On a Dask collection, `scoring` may use only `predict` and `decision_function` on the held-out rows."
+        )

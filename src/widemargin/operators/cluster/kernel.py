@@ -1,0 +1,172 @@
+"""The kernel operator on a cluster. Workers multiply their own rows by the rows that moved, which are sent to all.
+
+The driver computes a working set's small Gram matrix itself. It keeps the last working set and the rows that have
+ever moved, most of which end in the model as support vectors.
+"""
+
+import copy
+import functools
+import itertools
+import weakref
+from typing import Any
+
+import numpy as np
+
+from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.cluster.shard import Call, Shard
+from widemargin.operators.computed import ComputedKernel, Panels
+from widemargin.operators.functions import KernelFunction
+from widemargin.operators.kernel import Product
+from widemargin.operators.prepared import Prepared
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.threads import Threads
+
+_SAMPLE_ROWS = 127
+_ROUND_WORK = 2e10  # Multiply-adds for one shard: under a second, which is how soon a cancelled fit leaves a worker.
+_ROUND_VALUES = 2**22  # Broadcast at a time.
+_NAMES = itertools.count()
+
+
+class ShardedKernel:
+    offloaded = True
+
+    def __init__(self, source: "_Source", dtype: np.dtype[Any]) -> None:
+        self._source, self.data, self.dtype = source, source.data, dtype
+        self.positive_definite = self.data.function.positive_definite
+        self.cost = self.data.cost * dtype.itemsize / 4
+
+    @staticmethod
+    def of(X: ShardedRows, function: KernelFunction, threads: Threads, centred: bool) -> "ShardedKernel":
+        """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
+        count = min(len(X), _SAMPLE_ROWS)
+        sample = X[np.arange(count) * len(X) // count]
+        rough = Prepared(sample, function, threads, centred)
+        farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
+        data = Prepared(np.vstack([sample, *farthest]), function, threads, centred)
+        return ShardedKernel(_Source(X, data, threads), data.fastest_dtype)
+
+    def rounding_scales(self) -> tuple[Vector, Vector]:
+        return self._source.scales
+
+    def in_float64(self) -> "ShardedKernel":
+        return self if self.dtype == np.float64 else ShardedKernel(self._source, np.dtype(np.float64))
+
+    def block(self, rows: Indices) -> Array:
+        source = self._source
+        values = source.rows.surviving(lambda: source.features(rows, moved=False))
+        return _on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
+
+    def restrict(self, rows: Indices) -> Product:
+        return _Restriction(self._source, rows, self.dtype, self.cost)
+
+
+class _Source:
+    """What the operators of both precisions share. Use it within `surviving`, which is also its lock."""
+
+    def __init__(self, rows: ShardedRows, data: Prepared, threads: Threads) -> None:
+        self.rows, self.data, self.threads = rows, data, threads
+        self.unused: list[int] = []
+        """Restrictions that the workers may forget."""
+        self._generation, self._kept = 0, 0
+        self._slots, self._moved = np.full(len(rows), -1), np.empty((0, rows.shape[1]))
+        self._last_rows, self._last = np.full(1, -1), np.empty((1, rows.shape[1]))
+        first, second = rows.surviving(self._prepared).T.copy()
+        self.scales = first, second
+
+    def _prepared(self) -> Array:
+        self._generation = self.rows.generation
+        return self.rows.collect(_prepare, self.data)
+
+    def prepare(self) -> None:
+        if self._generation != self.rows.generation:
+            self._prepared()
+
+    def features(self, rows: Indices, moved: bool) -> Array:
+        values, slots = np.empty((len(rows), self.rows.shape[1])), self._slots[rows]
+        values[slots >= 0] = self._moved[slots[slots >= 0]]
+        new = np.flatnonzero(slots < 0)
+        places = np.minimum(self._last_rows.searchsorted(rows[new]), len(self._last_rows) - 1)
+        recent = self._last_rows[places] == rows[new]
+        values[new[recent]] = self._last[places[recent]]
+        if not recent.all():
+            values[new[~recent]] = self.rows[rows[new[~recent]]]
+        if moved:
+            self._keep(rows[new], values[new])
+        elif len(new):
+            order = new[rows[new].argsort()]
+            self._last_rows, self._last = rows[order], values[order]
+        return values
+
+    def _keep(self, rows: Indices, values: Array) -> None:
+        end = self._kept + len(rows)
+        if end > len(self._moved):
+            earlier, self._moved = self._moved, np.empty((min(2 * end, len(self._slots)), values.shape[1]))
+            self._moved[: self._kept] = earlier[: self._kept]
+        self._moved[self._kept : end], self._slots[rows], self._kept = values, np.arange(self._kept, end), end
+
+
+class _Restriction:
+    """Workers pack its rows once, and keep them under its name for as long as it lives."""
+
+    def __init__(self, source: _Source, rows: Indices, dtype: np.dtype[Any], cost: float) -> None:
+        self._source, self._rows, self._dtype, self._name = source, rows, dtype, next(_NAMES)
+        self._generation = 0
+        self._located: list[tuple[Indices, Indices]] = []
+        column_work = cost * max(len(rows), 1) / source.rows.shard_count
+        self._step = max(1, min(int(_ROUND_WORK / column_work), _ROUND_VALUES // source.rows.shape[1]))
+        weakref.finalize(self, source.unused.append, self._name)
+
+    def __call__(self, columns: Indices, weights: Vector) -> Vector:
+        sums = np.zeros(len(self._rows))
+        for start in range(0, len(columns) if len(sums) else 0, self._step):
+            self._source.threads.checkpoint()
+            some = slice(start, start + self._step)
+            self._source.rows.surviving(functools.partial(self._add, columns[some], weights[some], sums))
+        return sums
+
+    def _add(self, columns: Indices, weights: Vector, sums: Vector) -> None:
+        source, X = self._source, self._source.rows
+        source.prepare()
+        values, unused = source.features(columns, moved=True), [source.unused.pop() for _ in range(len(source.unused))]
+        calls: list[list[Call]] = [[(_forget, (unused,))] if unused else [] for _ in range(X.shard_count)]
+        fresh = self._generation != X.generation
+        if fresh:
+            self._located, self._generation = X.locate(self._rows), X.generation
+        for some, (_, places) in zip(calls, self._located, strict=True):
+            if len(places):
+                some.append((_product, (self._name, places if fresh else None, self._dtype, values, weights)))
+        for (positions, _), part in zip(self._located, X.ask(calls), strict=True):
+            if len(positions):
+                sums[positions] += part
+
+
+def _on_rows(data: Prepared, X: Array, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
+    """The local operator on other rows, with the same centre and formula."""
+    other = copy.copy(data)
+    other.own = data.side(X, threads)
+    return ComputedKernel(other, threads, dtype)
+
+
+def _farthest_row(shard: Shard, data: Prepared) -> Any:
+    return shard.X[data.side(shard.X, shard.threads).column_scales.argmax()]
+
+
+def _prepare(shard: Shard, data: Prepared) -> Array:
+    data = _on_rows(data, shard.X, shard.threads).data
+    shard.state = data, dict[int, Panels]()
+    return np.column_stack([data.own.row_scales, data.own.column_scales])
+
+
+def _forget(shard: Shard, names: list[int]) -> None:
+    for name in names:
+        shard.state[1].pop(name, None)
+
+
+def _product(
+    shard: Shard, name: int, places: Indices | None, dtype: np.dtype[Any], columns: Array, weights: Vector
+) -> Any:
+    data, panels = shard.state
+    kernel = _on_rows(data, columns, shard.threads, dtype)
+    if places is not None:
+        panels[name] = kernel.panels(places, data.own)
+    return kernel.sums(panels[name], kernel.batches(np.arange(len(columns)), weights), 1)[0]

@@ -1,0 +1,168 @@
+"""The driver's handle on rows that workers hold: rounds of calls, and the way back from a lost worker."""
+
+import logging
+import pickle
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from widemargin.operators.cluster.shard import Call, Shard, checked_column, is_collection
+from widemargin.runtime.arrays import Array, Indices
+
+Result = TypeVar("Result")
+_MOST_LOSSES = 10
+_LOG = logging.getLogger("widemargin.cluster")
+
+
+@contextmanager
+def sharded(X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> Iterator["ShardedRows"]:
+    """Hold X on the current client's workers. `columns` have a value for each row, and may be local or lazy."""
+    rows = ShardedRows(X, columns, checkpoint)
+    try:
+        rows.surviving(lambda: None)
+        yield rows
+    finally:
+        rows.close()
+
+
+class ShardedRows:
+    def __init__(self, X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> None:
+        from widemargin.operators.cluster import lazy, placement
+
+        self.header = lazy.row_like(X)
+        """A stand-in with the same columns."""
+        self.generation = 0
+        """How many times the shards were made. They keep nothing from one generation to the next."""
+        self.verify: Callable[[], None] = lambda: None
+        """Called when shards were made again, by a fit that needs the same rows in the same order."""
+        self._X, self._dask, self._client = X, placement, placement.current_client()
+        self._columns = {key: each if is_collection(each) else checked_column(each) for key, each in columns.items()}
+        self._checkpoint, self._lock = checkpoint, threading.RLock()
+        self._placed, self._whole = placement.Placement(self._client, checkpoint), False
+        self._rounds = self._sent = self._received = 0
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self._placed.count, self.header.shape[1]
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    @property
+    def is_sparse(self) -> bool:
+        return self._placed.is_sparse
+
+    @property
+    def shard_count(self) -> int:
+        return len(self._placed.spans)
+
+    def surviving(self, work: Callable[[], Result]) -> Result:
+        """Do `work`, and if a worker is lost, make the shards again and do it again. One thread works at a time."""
+        with self._lock:
+            while True:
+                try:
+                    if not self._whole:
+                        self._place()
+                    return work()
+                except self._dask.WorkerLost as error:
+                    self._whole = False
+                    if self.generation > _MOST_LOSSES:
+                        raise RuntimeError(
+                            f"The cluster lost a worker {self.generation} times during this fit. "
+                            "The workers may have too little memory for their rows: see their logs."
+                        ) from error
+                    _LOG.info("A worker was lost, so the rows are being placed again.")
+
+    def _place(self) -> None:
+        self._checkpoint()
+        self._placed.release()
+        self._placed, self.generation = self._dask.Placement(self._client, self._checkpoint), self.generation + 1
+        vars(self).pop("_places", None)
+        self._placed.fill(self._X, self._columns)
+        if local := {key: column for key, column in self._columns.items() if not is_collection(column)}:
+            parts = zip(*map(self.split, local.values()), strict=True)
+            self.ask([[(_keep_columns, (dict(zip(local, part, strict=True)),))] for part in parts])
+        self.verify()
+        self._whole = True
+
+    def close(self) -> None:
+        self._placed.release()
+        figures = {"rounds": self._rounds, "sent": self._sent, "received": self._received}
+        _LOG.info("%(rounds)d rounds, %(sent)d bytes sent and %(received)d received.", figures)
+
+    def ask(self, calls: Sequence[Sequence[Call]]) -> list[Any]:
+        """One round, with each shard's own calls, within `surviving`. A shard with none answers None."""
+        import cloudpickle
+
+        messages = [cloudpickle.dumps(some) if some else None for some in calls]
+        replies = self._placed.exchange(messages)
+        self._rounds += 1
+        self._sent += sum(map(len, filter(None, messages)))
+        self._received += sum(map(len, filter(None, replies)))
+        answers = [reply and pickle.loads(reply) for reply in replies]
+        for answer in answers:
+            if isinstance(answer, Exception):
+                raise answer
+        return answers
+
+    def ask_all(self, function: Callable[..., Result], *given: Any) -> list[Result]:
+        return self.ask([[(function, given)]] * self.shard_count)
+
+    def split(self, values: Array) -> list[Array]:
+        """Each shard's part of an array with a value for every row."""
+        return [np.concatenate([values[start:stop] for start, stop in spans]) for spans in self._placed.spans]
+
+    def collect(self, function: Callable[..., Array], *given: Any) -> Array:
+        """In the order of X, what each shard gives for each of its rows."""
+        values = np.concatenate(self.ask_all(function, *given))
+        ordered = np.empty_like(values)
+        ordered[np.concatenate(self.split(np.arange(len(self))))] = values
+        return ordered
+
+    def column(self, name: str) -> Array | None:
+        """One of the columns, on the driver."""
+        column: Array | None = self._columns.get(name)
+        return self.surviving(lambda: self.collect(_column, name)) if is_collection(column) else column
+
+    @cached_property
+    def _places(self) -> tuple[Array, Indices]:
+        owners, places = np.empty(len(self), np.int32), np.empty(len(self), np.int64)
+        for owner, rows in enumerate(self.split(np.arange(len(self)))):
+            owners[rows], places[rows] = owner, np.arange(len(rows))
+        return owners, places
+
+    def locate(self, rows: Indices) -> list[tuple[Indices, Indices]]:
+        """For each shard, where its rows stand in `rows` and where it keeps them."""
+        owners, places = self._places
+        owners = owners[rows]
+        found = [np.flatnonzero(owners == owner) for owner in range(self.shard_count)]
+        return [(positions, places[rows[positions]]) for positions in found]
+
+    def __getitem__(self, rows: Indices | slice) -> Array:
+        """Fetch a few dense rows."""
+        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+
+        def fetch() -> Array:
+            located, values = self.locate(wanted), np.empty((len(wanted), self.shape[1]))
+            parts = self.ask([[(_rows, (places,))] if len(places) else [] for _, places in located])
+            for (positions, _), part in zip(located, parts, strict=True):
+                values[positions] = part
+            return values
+
+        return self.surviving(fetch)
+
+
+def _keep_columns(shard: Shard, columns: dict[str, Array]) -> None:
+    shard.columns.update(columns)
+
+
+def _column(shard: Shard, name: str) -> Array:
+    return shard.columns[name]
+
+
+def _rows(shard: Shard, places: Indices) -> Any:
+    return shard.X[places]

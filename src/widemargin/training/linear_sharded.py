@@ -1,0 +1,155 @@
+"""Linear models on a cluster. Each shard poses the problem for its own rows, and one Newton solver sums over them."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, cast
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.cluster.shard import Shard
+from widemargin.operators.features import Features, prepare, typical_centre
+from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.linear.newton import solve_by_newton
+from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, Search
+from widemargin.solvers.linear.sharded import ON_SHARDS, Part, ShardedFeatures
+from widemargin.solvers.report import Report
+from widemargin.training.linear import from_sample, new_search
+from widemargin.training.linear_models import Hyperplanes, Options, assemble_classes, present_classes
+
+
+@dataclass(frozen=True)
+class _Recipe:
+    """How a shard's columns become one problem."""
+
+    options: Options
+    C: float
+    epsilon: float = 0.0
+    classes: Array | None = None
+    """None in regression."""
+    factors: Vector | None = None
+    """On each class's costs."""
+    label: int = 0
+    """The class against the rest."""
+
+    def costs_and_targets(self, shard: Shard) -> tuple[Vector, Vector]:
+        y, costs = shard.columns["y"], self.C * weights_of(shard)
+        if self.classes is None or self.factors is None:
+            return costs, y.astype(np.float64)
+        labels = self.classes.searchsorted(y)
+        return costs * self.factors[labels], np.where(labels == self.label, 1.0, -1.0)
+
+
+def weights_of(shard: Shard) -> Vector:
+    given = shard.columns.get("sample_weight")
+    return np.ones(shard.X.shape[0]) if given is None else np.maximum(given.astype(np.float64), 0.0)
+
+
+def fit_regression(
+    X: ShardedRows, C: float, epsilon: float, options: Options, job: Job, warm: Hyperplanes | None
+) -> tuple[Hyperplanes, Report]:
+    weights, intercept, report = _solve(X, _Recipe(options, C, epsilon), job, warm, 0)
+    return Hyperplanes(weights[None], np.array([intercept]), None), report
+
+
+def fit_one_against_rest(
+    X: ShardedRows,
+    classes: Array,
+    totals: Vector,
+    C: float,
+    class_weights: Vector,
+    options: Options,
+    job: Job,
+    warm: Hyperplanes | None,
+) -> tuple[Hyperplanes, Report]:
+    """`totals` is each class's sum of sample weights."""
+    began, binary, places = time.perf_counter(), len(classes) == 2, np.arange(len(classes))
+    present, count = present_classes(places, totals, class_weights), 1 if binary else len(classes)
+    planes, reports = Hyperplanes(np.zeros((count, X.shape[1])), np.zeros(count), None), {}
+    labels = [1] if binary else np.flatnonzero(present).tolist()
+    for label in labels:
+        plane, factors = (0, class_weights) if binary else (label, np.where(places == label, class_weights, 1.0))
+        recipe, part = _Recipe(options, C, 0.0, classes, factors, label), job.part(1 / len(labels))
+        planes.weights[plane], planes.intercepts[plane], reports[label] = _solve(X, recipe, part, warm, plane)
+    return planes, assemble_classes(planes, reports, present, began)
+
+
+def _solve(
+    X: ShardedRows, recipe: _Recipe, job: Job, warm: Hyperplanes | None, plane: int
+) -> tuple[Vector, float, Report]:
+    """The shares are lost with a worker, so the solver then starts again from the best w so far."""
+    options, regression = recipe.options, recipe.classes is None
+    constant = options.constant
+    searches: list[Search] = []
+    frame: list[Any] = []
+
+    def attempt() -> None:
+        frame[:] = frame or _origin(X, recipe)
+        centre, offset = frame
+        posed = [each for each in X.ask_all(_pose, recipe, centre, offset, warm is None and not searches) if each]
+        sizes, facts = np.array([each[0] for each in posed]), np.array([each[1] for each in posed])
+        square, row_work, cost, unit = np.average(facts, axis=0, weights=sizes).tolist()
+        shards = ShardedFeatures(X, int(sizes.sum()), X.shape[1] + 1, square, row_work)
+        features, side = cast(Features, shards), np.array([not regression], np.int8)
+        typical = LinearProblem(
+            np.array([unit]), np.array([cost]), side, recipe.epsilon, options.squared, options.free_intercept
+        )
+        searches[:] = searches or [new_search(features, Goal(options.tol), unit or 1.0, options.max_iter, job)]
+        search, starts = searches[0], [each[2] for each in posed if each[2] is not None]
+        if hasattr(search, "point"):
+            starts, search.idle_rounds = [search.point.w], 0
+        elif warm is not None:
+            level = warm.intercepts[plane] + centre @ warm.weights[plane] - offset
+            starts = [np.append(warm.weights[plane], level / constant if constant else 0.0)]
+        start = Point(np.mean(starts, axis=0), np.empty(0)) if starts else None
+        solve_by_newton(features, typical, search, start, ON_SHARDS)
+
+    with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
+        X.surviving(attempt)
+    (centre, offset), w = frame, searches[0].point.w
+    return w[:-1], float(constant * w[-1] + offset - centre @ w[:-1]), searches[0].report()
+
+
+def _origin(X: ShardedRows, recipe: _Recipe) -> list[Any]:
+    """The centre of the rows and the level of the targets, which a free intercept lets all shards subtract."""
+    if not recipe.options.free_intercept:
+        return [np.zeros(X.shape[1]), 0.0]
+    centres, lows, middles, highs = zip(*filter(None, X.ask_all(_typical, recipe)), strict=True)
+    in_tube = max(highs) - min(lows) <= 2 * recipe.epsilon  # The start is then the answer.
+    level = (min(lows) + max(highs)) / 2 if in_tube else np.median(middles)
+    centre = np.zeros(X.shape[1]) if X.is_sparse else typical_centre(np.array(centres))
+    return [centre, float(level) if recipe.classes is None else 0.0]
+
+
+def _typical(shard: Shard, recipe: _Recipe) -> tuple[Vector | None, float, float, float] | None:
+    costs, targets = recipe.costs_and_targets(shard)
+    if not len(rows := np.flatnonzero(costs > 0)):
+        return None
+    sample, targets = rows[:: 1 + len(rows) // 128], targets[rows]
+    centre = None if sparse.issparse(shard.X) else typical_centre(shard.X[sample])
+    return centre, targets.min(), float(np.median(targets[:: 1 + len(rows) // 4096])), targets.max()
+
+
+def _pose(
+    shard: Shard, recipe: _Recipe, centre: Vector, offset: float, cold: bool
+) -> tuple[int, tuple[float, ...], Vector | None] | None:
+    """Set up the shard's `Part`. Returns its size, its means, and a rough w from a sample if one is worth having."""
+    options, (costs, targets), last = recipe.options, recipe.costs_and_targets(shard), shard.state
+    shard.state = None
+    if not len(rows := np.flatnonzero(costs > 0)):
+        return None
+    if last is not None and last.duals.features.size == len(rows) == len(costs):
+        features = last.duals.features  # The next class has the same rows.
+    else:
+        features = prepare(shard.X, shard.threads, options.constant, False, None if costs.all() else rows, centre)
+    costs, targets = costs[rows], targets[rows] - offset
+    sides = np.zeros(len(rows), np.int8) if recipe.classes is None else targets.astype(np.int8)
+    problem = LinearProblem(targets, costs, sides, recipe.epsilon, options.squared, options.free_intercept)
+    shard.state, start = Part(features, problem), None
+    if cold and np.ptp(targets) and math.isfinite(features.typical_square):
+        start = from_sample(features, problem, Job(shard.threads))
+    means = features.typical_square, features.row_work, float(costs.mean()), float(np.abs(targets).mean())
+    return len(rows), means, None if start is None else start.w

@@ -1,0 +1,273 @@
+"""Fits on a real cluster: two worker processes on loopback, which all these tests share."""
+
+import gc
+import runpy
+import signal
+import subprocess
+import sys
+import time
+
+import dask
+import dask.array as da
+import dask.dataframe as dd
+import distributed
+import joblib
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+
+import widemargin
+from tests.linear_oracle import objective
+from tests.samples import assert_certified, blob, clusters, wave
+from tests.test_docs import ROOT, code_blocks
+from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
+from widemargin.estimators.trials import Trials
+from widemargin.operators.cluster.rows import ShardedRows
+
+pytestmark = pytest.mark.xdist_group("cluster")
+TOL = 1e-5
+
+
+@pytest.fixture(scope="module")
+def client():
+    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": 50}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
+        distributed.Client(cluster, direct_to_workers=True) as client,
+    ):
+        yield client
+
+
+def ragged(values):
+    """Uneven chunks, two of them empty."""
+    cuts = 0, 1, len(values) // 10, 0, len(values) // 2
+    return da.from_array(values, chunks=((*cuts, len(values) - sum(cuts)), *values.shape[1:]))
+
+
+def by_class(X, y):
+    order = np.argsort(y, kind="stable")
+    return X[order], y[order]
+
+
+def assert_same_optimum(model, X, y, weights=None):
+    local = clone(model).fit(X, y, weights)
+    assert model.report_.status == "converged"
+    if isinstance(model, LinearSVC | LinearSVR):
+        found, wanted = (objective(each, X, y, 1.0 if weights is None else weights) for each in (model, local))
+        assert model.report_.primal == pytest.approx(found, rel=1e-9)
+    else:
+        found, wanted = (assert_certified(each, X, y, weights).objective for each in (model, local))
+        assert model.gamma_ == pytest.approx(local.gamma_, rel=1e-12)
+    assert found == pytest.approx(wanted, rel=1e-6)
+
+
+def assert_nothing_left(client):
+    def left():
+        return client.run(lambda dask_worker: len(dask_worker.state.tasks) + len(dask_worker.state.actors))
+
+    deadline = time.monotonic() + 20
+    while (any(left().values()) or client.cluster.scheduler.tasks) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    assert not any(left().values())
+    assert not client.cluster.scheduler.tasks
+
+
+def at_round(monkeypatch, number, action):
+    """Act just before a round. The returned list shows whether that round came."""
+    ask, rounds, acted = ShardedRows.ask, iter(range(10**9)), []
+
+    def counted(self, calls):
+        if next(rounds) == number:
+            acted.append(True)
+            action()
+        return ask(self, calls)
+
+    monkeypatch.setattr(ShardedRows, "ask", counted)
+    return acted
+
+
+CASES = {
+    "linear": (LinearSVC(), blob(3000, 5)),
+    "linear hinge": (LinearSVC(loss="hinge"), blob(30_000, 5)),
+    "linear multiclass": (LinearSVC(loss="hinge", intercept_scaling=1.0), clusters(3000)),
+    "linear regression": (LinearSVR(epsilon=0.1), (wave(3000)[0] + 100, wave(3000)[1] + 1e4)),
+    "kernel": (SVC(), blob(2500)),
+    "kernel multiclass": (SVC(C=3), clusters(1500)),
+    "kernel regression": (SVR(), wave(1200)),
+    "nu": (NuSVC(nu=0.7), blob(700, 5)),
+    "linear kernel": (SVC(kernel="linear"), blob(700, 5)),
+}
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_optimum_is_that_of_one_machine(client, name):
+    model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), by_class(*CASES[name][1])
+    clone(model).fit(X, y)  # Compiles once for all three processes.
+    assert_same_optimum(model.fit(ragged(X), da.from_array(y, chunks=777)), X, y)
+    assert_nothing_left(client)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(tol=TOL), SVC(tol=TOL)], ids=["linear", "kernel"])
+def test_weights_and_chunks_of_unknown_size(client, model):
+    X, y = clusters(900)
+    weights, kept = np.where(np.arange(900) < 600, 0.0, np.arange(900) % 3), X[:, 0] > -1
+    lazy = ragged(X)
+    model.fit(lazy[lazy[:, 0] > -1], y[kept], ragged(weights)[lazy[:, 0] > -1])
+    assert_same_optimum(model, X[kept], y[kept], weights[kept])
+
+
+def test_class_weights_and_a_warm_start(client):
+    X, y = blob(2000, 4)
+    y[:600] = 1
+    model = LinearSVC(class_weight="balanced", tol=1e-9, warm_start=True)
+    local = clone(model).fit(X, y)
+    cold = model.fit(ragged(X), ragged(y)).n_iter_
+    assert model.fit(ragged(X), ragged(y)).n_iter_ < cold
+    np.testing.assert_allclose(model.decision_function(X), local.decision_function(X), atol=1e-4)
+
+
+def test_wide_sparse_chunks(client):
+    X = sparse.random_array((800, 3100), density=0.01, format="csr", rng=0)
+    y = X @ np.cos(np.arange(3100)) > 0
+    lazy = da.from_array(sparse.csr_matrix(X), chunks=(300, -1), asarray=False)
+    assert_same_optimum(LinearSVC(tol=1e-7).fit(lazy, y), X, y)
+
+
+def test_the_other_formulations_and_probabilities(client):
+    X, y = blob(600, 3)
+    for model, method in [
+        (SVC(probability=True, tol=TOL), "predict_proba"),
+        (OneClassSVM(nu=0.2, tol=TOL), "decision_function"),
+        (BudgetSVC(450, tol=TOL), "decision_function"),
+    ]:
+        wanted = getattr(clone(model).fit(X, y), method)(X)
+        np.testing.assert_allclose(getattr(model.fit(ragged(X), y), method)(ragged(X)).compute(), wanted, atol=5e-3)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), SVC()], ids=["linear", "kernel"])
+def test_frames_in_and_lazy_predictions_out(client, model):
+    X, y = clusters(600)
+    table = pd.DataFrame(X, columns=list("abcd")).assign(kind=np.array(["x", "y", "z"])[y])
+    lazy = dd.from_pandas(table, npartitions=4)
+    shuffled = lazy.shuffle("a", shuffle_method="tasks")
+    model.fit(shuffled[list("abcd")], shuffled["kind"])
+    features = table[list("abcd")]
+    assert list(model.feature_names_in_) == list("abcd")
+    assert model.report_.primal == pytest.approx(clone(model).fit(features, table["kind"]).report_.primal, rel=1e-3)
+    labels, scores = model.predict(lazy[list("abcd")]), model.decision_function(lazy[list("abcd")])
+    wanted = model.predict(features), model.decision_function(features)
+    assert isinstance(labels, da.Array)
+    with pytest.raises(ValueError, match="feature names should match"):
+        model.predict(lazy[list("dcba")])
+    model.fit(features, y[::-1])
+    np.testing.assert_array_equal(labels.compute(), wanted[0])
+    np.testing.assert_allclose(scores.compute(), wanted[1], atol=1e-9)
+
+
+def test_prediction_computes_nothing_until_asked(client):
+    def fail():
+        raise KeyError("computed")
+
+    scores = LinearSVR().fit(*wave(50)).predict(da.from_delayed(dask.delayed(fail)(), (9, 3), float))
+    assert scores.shape == (9,)
+    with pytest.raises(KeyError, match="computed"):
+        scores.compute()
+
+
+def test_no_linear_message_grows_with_the_rows(client, caplog):
+    with caplog.at_level("INFO", "widemargin.cluster"):
+        LinearSVC().fit(*map(ragged, blob(50_000, 5)))
+    traffic = caplog.records[-1].args
+    assert traffic["rounds"] < 50
+    assert traffic["sent"] + traffic["received"] < 50_000
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), SVC()], ids=["linear", "kernel"])
+def test_bad_input_is_named(client, model):
+    X, y = blob(100)
+    for rows, labels, message in [
+        (np.where(X > 2, np.nan, X), y, "NaN"),
+        (X, y[:-1], "inconsistent numbers of samples"),
+        (X, 0 * y, "1 class"),
+        (X, X[:, 0], "continuous"),
+        (X[:, 0], y, "2D"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            model.fit(ragged(rows), ragged(labels))
+    with pytest.raises(ValueError, match="zero or negative weights"):
+        model.fit(ragged(X), y, ragged(np.zeros(100)))
+    assert not hasattr(model, "classes_")
+    assert_nothing_left(client)
+
+
+def test_what_cannot_be_sharded_is_refused(client):
+    X, y = blob(100)
+    with pytest.raises(ValueError, match="penalty='l2'"):
+        LinearSVC(penalty="l1").fit(ragged(X), y)
+    with pytest.raises(ValueError, match="built-in kernels"):
+        SVC(kernel="precomputed").fit(ragged(X @ X.T), y)
+
+
+@pytest.mark.parametrize(("search", "data"), [(SVCCV, blob(200)), (SVRCV, wave(200))], ids=["SVCCV", "SVRCV"])
+def test_a_search_spreads_its_gammas(client, search, data, monkeypatch):
+    model = search(Cs=[1, 10], gammas=[0.1, 0.5, 2], cv=3)
+    wanted = clone(model).fit(*data).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(model.fit(*map(ragged, data)).cv_results_["mean_test_score"], wanted, atol=1e-6)
+    monkeypatch.delattr(Trials, "_score_fold")  # The driver now cannot score anything itself.
+    with joblib.parallel_config(backend="dask"):
+        np.testing.assert_allclose(model.fit(*data).cv_results_["mean_test_score"], wanted, atol=1e-9)
+    gc.collect()
+    assert_nothing_left(client)
+
+
+def test_the_example_saves_a_model(client, tmp_path, monkeypatch):
+    X, y = blob(300)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    dd.from_pandas(table.assign(label=y), npartitions=3).to_parquet(tmp_path / "parts")
+    options = ["--target", "label", "--address", client.scheduler.address, "-o", str(tmp_path / "model.wm")]
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "parts"), *options])
+    runpy.run_path(str(ROOT / "examples" / "cluster" / "parquet_to_model.py"), run_name="__main__")
+    np.testing.assert_allclose(widemargin.load(tmp_path / "model.wm").coef_, LinearSVC().fit(table, y).coef_)
+
+
+def test_the_manual_runs(client, monkeypatch):
+    monkeypatch.setattr("dask.distributed.Client", lambda *given, **options: client)
+    names = {}
+    for block in code_blocks(ROOT / "docs" / "cluster.md"):
+        if block.info == "python":
+            exec(block.content, names)
+    assert names["model"].report_.status == "converged"
+    names.clear()
+    gc.collect()
+
+
+@pytest.mark.parametrize(("name", "number"), [("linear hinge", 12), ("kernel multiclass", 8)])
+def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch, name, number):
+    model, (X, y) = clone(CASES[name][0]), CASES[name][1]
+    at_round(monkeypatch, number, lambda: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(ragged(X), y)
+    assert not hasattr(model, "classes_")
+    assert_nothing_left(client)
+
+
+@pytest.mark.parametrize(("name", "number"), [("linear hinge", 20), ("kernel", 12)])
+def test_a_killed_worker_costs_only_time(client, monkeypatch, name, number):
+    model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), CASES[name][1]
+    client.wait_for_workers(2)
+    youngest = max(
+        (psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()), key=psutil.Process.create_time
+    )
+    killed = at_round(monkeypatch, number, youngest.kill)
+    assert_same_optimum(model.fit(ragged(X), ragged(y)), X, y)
+    assert killed
+    client.wait_for_workers(2)
+    assert_nothing_left(client)
+
+
+def test_local_fits_never_import_dask():
+    code = "import sys; from widemargin import SVCCV, LinearSVC, LinearSVR; assert 'dask' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=ROOT / "src")
