@@ -97,6 +97,7 @@ CASES = {
     "kernel": (SVC(), blob(2500)),
     "kernel multiclass": (SVC(C=3), clusters(1500)),
     "kernel regression": (SVR(), wave(1200)),
+    "pixels": (SVC(), (np.round(4 * blob(600, 64)[0]), blob(600)[1])),
     "nu": (NuSVC(nu=0.7), blob(700, 5)),
     "linear kernel": (SVC(kernel="linear"), blob(700, 5)),
 }

@@ -1,7 +1,8 @@
 """The kernel operator on a cluster. Workers multiply their own rows by the rows that moved, which are sent to all.
 
 The driver computes a working set's small Gram matrix itself. It keeps the last working set and the rows that have
-ever moved, most of which end in the model as support vectors.
+ever moved, most of which end in the model as support vectors. Once the solver has narrowed down to rows that have
+mostly moved, the driver holds those too, and computes any product on them that is quicker than a round.
 """
 
 import copy
@@ -24,7 +25,19 @@ from widemargin.runtime.threads import Threads
 _SAMPLE_ROWS = 127
 _ROUND_WORK = 2e10  # Multiply-adds for one shard: under a second, which is how soon a cancelled fit leaves a worker.
 _ROUND_VALUES = 2**22  # Broadcast at a time.
+_QUICKER_THAN_A_ROUND = 5e7
 _NAMES = itertools.count()
+
+
+class _Shared(Prepared):
+    """Prepared from a sample, and sent to every worker. A sample cannot vouch that all rows are on a lattice."""
+
+    def __init__(self, X: Array, function: KernelFunction, threads: Threads, centred: bool) -> None:
+        super().__init__(X, function, threads, centred)
+        del self._lock
+
+    def on_lattice(self, threads: Threads) -> None:
+        return None
 
 
 class ShardedKernel:
@@ -40,9 +53,9 @@ class ShardedKernel:
         """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
         count = min(len(X), _SAMPLE_ROWS)
         sample = X[np.arange(count) * len(X) // count]
-        rough = Prepared(sample, function, threads, centred)
+        rough = _Shared(sample, function, threads, centred)
         farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
-        data = Prepared(np.vstack([sample, *farthest]), function, threads, centred)
+        data = _Shared(np.vstack([sample, *farthest]), function, threads, centred)
         return ShardedKernel(_Source(X, data, threads), data.fastest_dtype)
 
     def rounding_scales(self) -> tuple[Vector, Vector]:
@@ -53,7 +66,7 @@ class ShardedKernel:
 
     def block(self, rows: Indices) -> Array:
         source = self._source
-        values = source.rows.surviving(lambda: source.features(rows, moved=False))
+        values = source.rows.surviving(lambda: source.features(rows, keep=False))
         return _on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
 
     def restrict(self, rows: Indices) -> Product:
@@ -67,8 +80,9 @@ class _Source:
         self.rows, self.data, self.threads = rows, data, threads
         self.unused: list[int] = []
         """Restrictions that the workers may forget."""
+        self.has_moved = np.zeros(len(rows), bool)
         self._generation, self._kept = 0, 0
-        self._slots, self._moved = np.full(len(rows), -1), np.empty((0, rows.shape[1]))
+        self._slots, self._held = np.full(len(rows), -1), np.empty((0, rows.shape[1]))
         self._last_rows, self._last = np.full(1, -1), np.empty((1, rows.shape[1]))
         first, second = rows.surviving(self._prepared).T.copy()
         self.scales = first, second
@@ -81,16 +95,16 @@ class _Source:
         if self._generation != self.rows.generation:
             self._prepared()
 
-    def features(self, rows: Indices, moved: bool) -> Array:
+    def features(self, rows: Indices, keep: bool) -> Array:
         values, slots = np.empty((len(rows), self.rows.shape[1])), self._slots[rows]
-        values[slots >= 0] = self._moved[slots[slots >= 0]]
+        values[slots >= 0] = self._held[slots[slots >= 0]]
         new = np.flatnonzero(slots < 0)
         places = np.minimum(self._last_rows.searchsorted(rows[new]), len(self._last_rows) - 1)
         recent = self._last_rows[places] == rows[new]
         values[new[recent]] = self._last[places[recent]]
         if not recent.all():
             values[new[~recent]] = self.rows[rows[new[~recent]]]
-        if moved:
+        if keep:
             self._keep(rows[new], values[new])
         elif len(new):
             order = new[rows[new].argsort()]
@@ -99,10 +113,10 @@ class _Source:
 
     def _keep(self, rows: Indices, values: Array) -> None:
         end = self._kept + len(rows)
-        if end > len(self._moved):
-            earlier, self._moved = self._moved, np.empty((min(2 * end, len(self._slots)), values.shape[1]))
-            self._moved[: self._kept] = earlier[: self._kept]
-        self._moved[self._kept : end], self._slots[rows], self._kept = values, np.arange(self._kept, end), end
+        if end > len(self._held):
+            earlier, self._held = self._held, np.empty((min(2 * end, len(self._slots)), values.shape[1]))
+            self._held[: self._kept] = earlier[: self._kept]
+        self._held[self._kept : end], self._slots[rows], self._kept = values, np.arange(self._kept, end), end
 
 
 class _Restriction:
@@ -112,8 +126,12 @@ class _Restriction:
         self._source, self._rows, self._dtype, self._name = source, rows, dtype, next(_NAMES)
         self._generation = 0
         self._located: list[tuple[Indices, Indices]] = []
-        column_work = cost * max(len(rows), 1) / source.rows.shard_count
-        self._step = max(1, min(int(_ROUND_WORK / column_work), _ROUND_VALUES // source.rows.shape[1]))
+        self._column_work = cost * max(len(rows), 1)
+        self._here: Panels | None = None
+        self._step = max(
+            1,
+            min(int(_ROUND_WORK * source.rows.shard_count / self._column_work), _ROUND_VALUES // source.rows.shape[1]),
+        )
         weakref.finalize(self, source.unused.append, self._name)
 
     def __call__(self, columns: Indices, weights: Vector) -> Vector:
@@ -124,10 +142,21 @@ class _Restriction:
             self._source.rows.surviving(functools.partial(self._add, columns[some], weights[some], sums))
         return sums
 
+    def _panels_here(self) -> Panels | None:
+        source, rows = self._source, self._rows
+        if self._here is None and 2 * np.count_nonzero(source.has_moved[rows]) >= len(rows):
+            kernel = _on_rows(source.data, source.features(rows, keep=True), source.threads, self._dtype)
+            self._here = kernel.panels(np.arange(len(rows)))
+        return self._here
+
     def _add(self, columns: Indices, weights: Vector, sums: Vector) -> None:
         source, X = self._source, self._source.rows
+        values, source.has_moved[columns] = source.features(columns, keep=True), True
+        if len(columns) * self._column_work < _QUICKER_THAN_A_ROUND and (panels := self._panels_here()):
+            sums += _sums(source.data, panels, self._dtype, values, weights, source.threads)
+            return
         source.prepare()
-        values, unused = source.features(columns, moved=True), [source.unused.pop() for _ in range(len(source.unused))]
+        unused = [source.unused.pop() for _ in range(len(source.unused))]
         calls: list[list[Call]] = [[(_forget, (unused,))] if unused else [] for _ in range(X.shard_count)]
         fresh = self._generation != X.generation
         if fresh:
@@ -166,7 +195,13 @@ def _product(
     shard: Shard, name: int, places: Indices | None, dtype: np.dtype[Any], columns: Array, weights: Vector
 ) -> Any:
     data, panels = shard.state
-    kernel = _on_rows(data, columns, shard.threads, dtype)
     if places is not None:
-        panels[name] = kernel.panels(places, data.own)
-    return kernel.sums(panels[name], kernel.batches(np.arange(len(columns)), weights), 1)[0]
+        panels[name] = ComputedKernel(data, shard.threads, dtype).panels(places)
+    return _sums(data, panels[name], dtype, columns, weights, shard.threads)
+
+
+def _sums(
+    data: Prepared, panels: Panels, dtype: np.dtype[Any], columns: Array, weights: Vector, threads: Threads
+) -> Any:
+    kernel = _on_rows(data, columns, threads, dtype)
+    return kernel.sums(panels, kernel.batches(np.arange(len(columns)), weights), 1)[0]

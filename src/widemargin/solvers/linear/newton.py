@@ -14,7 +14,6 @@ import numpy as np
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
 from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
 from widemargin.solvers.linear.systems import Factored, Iterative
@@ -139,7 +138,7 @@ def _minimise(
         if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent and rows.has_band):
             break
         rows.aim(direction)
-        step = line_search(rows.probe, descent, 2 * duals.problem.norm(direction))
+        step = rows.best_step(descent, 2 * duals.problem.norm(direction))
         crossed, distance, mass = rows.advance(step)
         w, last_descent = w + step * direction, descent
         downhill = duals.pull - duals.penalty * w

@@ -15,6 +15,7 @@ from widemargin.operators.cluster.shard import Call, Shard
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
+from widemargin.solvers.linear.line_search import search_in_batches
 from widemargin.solvers.linear.newton import WIDEST_FACTOR, RowState
 from widemargin.solvers.linear.problem import LinearProblem, Search
 from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
@@ -86,6 +87,9 @@ class Part:
         self._rows = Subproblem(self.duals, sigma, self._places if screened else None)
         return self._hessian()
 
+    def growths(self, steps: Vector) -> list[float]:
+        return [self._rows.probe(step)[0] for step in steps.tolist()]
+
     def advance(self, step: float) -> tuple[tuple[int, float, float], tuple[int, Array]]:
         return self._rows.advance(step), self._hessian()
 
@@ -145,6 +149,14 @@ class _Subproblem(Subproblem):
 
     def aim(self, direction: Vector) -> None:
         self.shards.later(Part.on_rows, "aim", direction)
+
+    def best_step(self, descent: float, curvature: float) -> float:
+        def growths(steps: Vector) -> Any:
+            return np.sum(self.shards.ask(Part.growths, steps), axis=0)
+
+        # A squared loss is smooth, and its first probe is nearly always the last.
+        step = None if self.exact else search_in_batches(growths, descent, curvature)
+        return step or super().best_step(descent, curvature)
 
     def probe(self, step: float) -> tuple[float, float]:
         growth, curvature = zip(*self.shards.ask(Part.on_rows, "probe", step), strict=True)

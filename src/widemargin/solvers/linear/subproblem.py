@@ -11,6 +11,7 @@ from widemargin.operators.features import tiled
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import inlined, jit
 from widemargin.solvers.linear.certificate import STATE_WORK, Duals
+from widemargin.solvers.linear.line_search import line_search
 
 
 class Subproblem:
@@ -45,6 +46,9 @@ class Subproblem:
 
     def aim(self, direction: Vector) -> None:
         self._motion = self.features.scores(direction)
+
+    def best_step(self, descent: float, curvature: float) -> float:
+        return line_search(self.probe, descent, curvature)
 
     def probe(self, step: float) -> tuple[float, float]:
         """How much the loss's slope along the direction has grown at `step`, and its curvature there."""
