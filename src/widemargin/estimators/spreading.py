@@ -29,7 +29,7 @@ def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *giv
 
     def run() -> list[Result]:
         tasks = (joblib.delayed(_call)(method, packed, pickle.dumps((item, *given))) for item in items)
-        return list(joblib.Parallel(n_jobs=-1, batch_size=1)(tasks))
+        return list(map(pickle.loads, joblib.Parallel(n_jobs=-1, batch_size=1)(tasks)))
 
     for _ in range(_ATTEMPTS - 1):
         try:
@@ -39,9 +39,9 @@ def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *giv
     return run()
 
 
-def _call(method: Callable[..., Result], packed: Array, given: bytes) -> Result:
-    """The arguments come pickled, because Dask would turn named tuples among them into plain ones."""
-    return method(pickle.loads(packed.data), *pickle.loads(given))
+def _call(method: Callable[..., Any], packed: Array, given: bytes) -> bytes:
+    """Arguments and result travel pickled, because Dask would turn their named tuples into plain ones."""
+    return pickle.dumps(method(pickle.loads(packed.data), *pickle.loads(given)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""Rows that stay on the workers of a Dask cluster. Only `placement` and `lazy` import Dask, and they load on first use."""
+"""Rows that stay on the workers of a Dask cluster. Dask is imported only once a collection is met."""

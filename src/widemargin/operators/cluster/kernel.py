@@ -105,7 +105,8 @@ class _Source:
         if not recent.all():
             values[new[~recent]] = self.rows[rows[new[~recent]]]
         if keep:
-            self._keep(rows[new], values[new])
+            distinct, first = np.unique(rows[new], return_index=True)
+            self._keep(distinct, values[new[first]])
         elif len(new):
             order = new[rows[new].argsort()]
             self._last_rows, self._last = rows[order], values[order]

@@ -9,7 +9,7 @@ from widemargin.runtime.arrays import Vector
 
 _PROBES = 60
 _FLAT_ENOUGH = 0.02
-_BATCHES, _FIRST_BATCH, _BATCH = 4, 2.0 ** np.arange(-9, 3), 8
+_BATCHES, _FIRST_BATCH, _BATCH = 4, np.exp2(np.arange(-9, 3), dtype=np.float64), 8
 # Between slopes this close, as a share of the first, the secant's zero is as good as the minimum.
 _NARROW_ENOUGH = 0.2
 
