@@ -35,6 +35,8 @@ TOL = 1e-5
 def client():
     quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": 50}
     with (
+        # Or the cluster retires a worker that is down at a fixed time after an earlier loss.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
         distributed.Client(cluster, direct_to_workers=True) as client,
     ):
@@ -258,14 +260,14 @@ def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch, name, number)
 @pytest.mark.parametrize(("name", "number"), [("linear hinge", 20), ("kernel", 12)])
 def test_a_killed_worker_costs_only_time(client, monkeypatch, name, number):
     model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), CASES[name][1]
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     youngest = max(
         (psutil.Process(nanny.pid) for nanny in client.cluster.workers.values()), key=psutil.Process.create_time
     )
     killed = at_round(monkeypatch, number, youngest.kill)
     assert_same_optimum(model.fit(ragged(X), ragged(y)), X, y)
     assert killed
-    client.wait_for_workers(2)
+    client.wait_for_workers(2, timeout=120)
     assert_nothing_left(client)
 
 
