@@ -60,6 +60,7 @@ class Placement:
         }
         flat = [task for some in tasks.values() for task in some]
         self._futures = client.compute([*flat, *map(dask.delayed(_describe, pure=False), flat)], optimize_graph=False)
+        distributed.wait(self._futures)  # An interrupted `gather` would log an error for each task.
         computed, described = iter(self._futures), iter(client.gather(self._futures[len(flat) :]))
         blocks = {key: [next(computed) for _ in some] for key, some in tasks.items()}
         facts = {key: np.array([next(described) for _ in some]) for key, some in tasks.items()}
