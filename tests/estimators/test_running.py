@@ -30,10 +30,7 @@ def test_a_limit_warns_and_leaves_a_usable_model_with_an_honest_report(limit, va
 
 
 @pytest.mark.parametrize("classes", [2, 5])
-def test_ctrl_c_stops_every_thread_and_leaves_the_estimator_as_it_was(classes, monkeypatch, request):
-    # A process started in the background inherits an ignored SIGINT.
-    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
-    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+def test_ctrl_c_stops_every_thread_and_leaves_the_estimator_as_it_was(classes, monkeypatch):
     X, y = clusters(9000, classes=classes)
     model = SVC(C=100, n_jobs=2).fit(X[:50], y[:50])
     before, advance, bursts = dict(vars(model)), Block.advance, []

@@ -1,5 +1,7 @@
 """The optimum, as a QP solver, LIBSVM and published figures give it."""
 
+from unittest import mock
+
 import clarabel
 import numpy as np
 import pytest
@@ -13,6 +15,7 @@ from benchmarks.check import gram
 from benchmarks.datasets import FOLDER
 from tests.random_problems import judge
 from tests.samples import assert_certified, blob, clusters, needs_shared_data, reference_case, wave
+from widemargin.solvers import decomposition, selection
 
 
 def quadratic_program(matrix, signs, limits, fit_intercept):
@@ -75,6 +78,18 @@ def test_each_large_path_is_certified_and_the_same_on_any_threads(n, d, paramete
     assert_certified(one, X, y)
     assert np.array_equal(one.dual_coef_, three.dual_coef_)
     assert np.array_equal(one.decision_function(X), three.decision_function(X))
+
+
+@pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR"])
+def test_the_sweeps_of_a_remote_kernel_are_certified(name, monkeypatch):
+    spy = mock.Mock(wraps=selection.wide_neighbourhood)
+    changes = {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20, "remote": bool, "wide_neighbourhood": spy}
+    for constant, value in changes.items():
+        monkeypatch.setattr(decomposition, constant, value)
+    monkeypatch.setattr(selection, "_WIDE_NEIGHBOURS", 150)
+    X, y = (wave if name == "SVR" else blob)(1500, 4)
+    assert_certified(getattr(widemargin, name)(gamma=1.0).fit(X, y), X, y)
+    assert spy.called
 
 
 @pytest.mark.parametrize("seed", range(60))

@@ -43,8 +43,13 @@ class Kernel(Protocol):
 
 
 def offloaded(kernel: Kernel) -> bool:
-    """Whether an operator says that its values come from an accelerator, so that the host's work is what counts."""
+    """Whether an operator says that its values come from elsewhere, so that the host's work is what counts."""
     return bool(getattr(kernel, "offloaded", False))
+
+
+def remote(kernel: Kernel) -> bool:
+    """Whether each product is a round trip to other processes, so that their number is what counts."""
+    return bool(getattr(kernel, "remote", False))
 
 
 def padded(count: int, dtype: np.dtype[Any]) -> int:

@@ -10,7 +10,7 @@ from typing import Literal
 
 import numpy as np
 
-from widemargin.operators.kernel import Kernel, offloaded
+from widemargin.operators.kernel import Kernel, offloaded, remote
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.block import Block, Progress
@@ -29,7 +29,7 @@ _LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
 _BURSTS = 3  # For one working set.
 _FUTILE_ROUNDS = 20  # In a row, with no progress, before giving up. Many free variables get more.
 _NEAR_FLOOR = 200
-# With an offloaded kernel, passes over this many variables cost more than the rest of a round, so several rounds are
+# With a remote kernel, passes over this many variables cost more than the rest of a round, so several rounds are
 # run on those that are within this share of the violation from violating.
 _SWEEP_FROM, _SWEEP_ROUNDS, _SWEEP_MARGIN = 30_000, 16, 0.0
 
@@ -52,7 +52,7 @@ class Decomposition:
         """
         scores: Scores | None = None
         whole: Block | None = None
-        selection, least, futile = Selection(), math.inf, 0
+        selection, least, futile = Selection(offloaded(kernel)), math.inf, 0
         while True:
             survey = variables.survey()
             violation, target = survey.violation, max(goal(survey), floor * survey.spread)
@@ -71,11 +71,11 @@ class Decomposition:
                 ending, _ = self.descend_subset(kernel, kernel, variables, active, enough, floor)
                 if ending != "reached":
                     return ending
-                selection = Selection()
+                selection = Selection(offloaded(kernel))
             elif len(variables) <= _WHOLE:
                 whole = whole or Block(kernel.block(variables.rows), variables)
                 self._record(whole.advance(0.95 * target, _SMALL_SUBSET_REDUCTION, left))
-            elif offloaded(kernel) and len(variables) >= _SWEEP_FROM and survey.free >= MANY_FREE:
+            elif remote(kernel) and len(variables) >= _SWEEP_FROM and survey.free >= MANY_FREE:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 self._sweep(kernel, scores, variables, survey, target)
             else:

@@ -30,8 +30,8 @@ class WorkingSet:
 
 
 class Selection:
-    def __init__(self) -> None:
-        self._last = _NONE
+    def __init__(self, offloaded: bool) -> None:
+        self._last, self._neighbours = _NONE, _WIDE_NEIGHBOURS if offloaded else _NEIGHBOURS
 
     def next(
         self, variables: Variables, survey: Survey, scores: Scores, first_violation: float, seed: int
@@ -44,11 +44,11 @@ class Selection:
         worst = _violators(table, groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, violation, seed)
         excess = -variables.slack(survey.levels, survey.levels)
         nearness = np.where(excess >= 0, scores(variables.rows[[excess.argmax()]], np.ones(1)), -np.inf)
-        return WorkingSet(np.union1d(np.argpartition(-nearness, _NEIGHBOURS)[:_NEIGHBOURS], worst), 0.05)
+        return WorkingSet(np.union1d(np.argpartition(-nearness, self._neighbours)[: self._neighbours], worst), 0.05)
 
 
 def wide_neighbourhood(pool: Variables, survey: Survey, scores: Scores, target: float, seed: int) -> WorkingSet | None:
-    """The same for an offloaded kernel, among variables that all may move. None once they are within `target`."""
+    """The same for a remote kernel, among variables that all may move. None once they are within `target`."""
     worst = _violators(pool.table, pool.groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, survey.violation, seed)
     suspects = pool.take(worst)
     if suspects.survey().violation <= target:

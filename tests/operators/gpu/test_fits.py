@@ -2,7 +2,6 @@
 
 import pickle
 import sys
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -125,12 +124,8 @@ def test_a_saved_model_predicts_without_the_packages(tmp_path, monkeypatch):
             np.testing.assert_allclose(opened.decision_function(X), scores, atol=1e-9)
 
 
-@pytest.mark.parametrize("model", ["C", "no intercept", "nu", "epsilon tube"])
-def test_sweeps_reach_the_same_optimum(model, monkeypatch):
-    for name, value in {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20}.items():
-        monkeypatch.setattr(decomposition, name, value)
-    monkeypatch.setattr(selection, "_WIDE_NEIGHBOURS", 150)
-    spy = mock.Mock(wraps=selection.wide_neighbourhood)
-    monkeypatch.setattr(decomposition, "wide_neighbourhood", spy)
-    assert_same_optimum(MODELS[model], *(wave if "tube" in model else blob)(ROWS, 4), gamma=1.0)
-    assert spy.called
+def test_wide_neighbourhoods_reach_the_same_optimum(monkeypatch):
+    monkeypatch.setattr(decomposition, "_WHOLE", 100)
+    for name, value in {"MANY_FREE": 60, "_NEIGHBOURS": 30, "_WIDE_NEIGHBOURS": 50}.items():
+        monkeypatch.setattr(selection, name, value)
+    assert_same_optimum(MODELS["C"], *blob(ROWS, 4), gamma=1.0)

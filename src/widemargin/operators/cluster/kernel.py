@@ -41,7 +41,7 @@ class _Shared(Prepared):
 
 
 class ShardedKernel:
-    offloaded = True
+    offloaded = remote = True
 
     def __init__(self, source: "_Source", dtype: np.dtype[Any]) -> None:
         self._source, self.data, self.dtype = source, source.data, dtype
