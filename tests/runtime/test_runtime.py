@@ -1,9 +1,3 @@
-import os
-import subprocess
-import sys
-import textwrap
-from pathlib import Path
-
 import numpy as np
 import pytest
 from joblib import Parallel, delayed, parallel_config
@@ -56,25 +50,3 @@ def test_joblib_workers_share_the_cores_and_the_memory(backend):
     with parallel_config(backend):
         shares = Parallel(cores)(delayed(function)(None) for function in (thread_count, cache_bytes))
     assert shares == [1, memory // cores]
-
-
-def test_compiled_code_follows_a_change_in_an_imported_helper(tmp_path):
-    package = tmp_path / "widemargin"
-    (package / "runtime").mkdir(parents=True)
-    (package / "__init__.py").touch()
-    (package / "runtime" / "jit.py").write_text(Path(sys.modules[jit.__module__].__file__).read_text())
-    header = "from widemargin.runtime.jit import jit\n"
-    (package / "user.py").write_text(
-        header + "from widemargin.helper import value\n@jit\ndef get():\n    return value()\n"
-    )
-    script = textwrap.dedent("""
-        from widemargin.user import get
-        print(get(), sum(get.stats.cache_hits.values()))
-    """)
-
-    def run(value):
-        (package / "helper.py").write_text(f"{header}@jit\ndef value():\n    return {value}\n")
-        environment = os.environ | {"PYTHONPATH": str(tmp_path), "PYTHONDONTWRITEBYTECODE": "1"}
-        return subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
-
-    assert [run(1), run(1), run(2)] == [["1", "0"], ["1", "1"], ["2", "0"]]

@@ -1,17 +1,21 @@
-"""The one way to compile a function, with a disk cache that survives upgrades and concurrent writers."""
+"""The one way to compile a function, with a disk cache that survives upgrades, damage and concurrent writers."""
 
 import contextlib
 import functools
 import hashlib
 import pickle
 import re
+import sys
+import tempfile
 import uuid
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core import caching
+from numba.core.compiler import CompileResult
+from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,13 +24,14 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # `reassoc` can fold away `isfinite`, which Numba writes as x − x: compare with infinity instead.
 _FASTMATH = {"contract", "reassoc", "nsz"}
 _SOURCES = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import", re.MULTILINE)
+_OWN_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
+_CHECKSUM_BYTES = 32
 
 
 def jit(function: Function) -> Function:
     """Compile on first call, without the GIL. Import compiled helpers as `from widemargin.x.y import name`."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=_FASTMATH, no_cfunc_wrapper=True)(function)
-    with contextlib.suppress(RuntimeError):  # No writable folder: compile in each process.
+    if Path(function.__code__.co_filename).is_file():  # Without the source, nothing says when a cache is stale.
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
 
@@ -40,43 +45,87 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(function))
 
 
+def cache_folder() -> Path | None:
+    """Where newly compiled code is kept, in a folder for each package. None if it is compiled in each process."""
+    return next(filter(_is_writable, _folders(Path(__file__))), None)
+
+
+def _folders(source: Path) -> list[Path]:
+    """Numba's places for a file's compiled code, up to the first writable one. Those before it are only read."""
+    first = caching.UserProvidedCacheLocator if numba.config.CACHE_DIR else caching.InTreeCacheLocator
+    folders = [Path(kind(jit, str(source)).get_cache_path()) for kind in (first, caching.UserWideCacheLocator)]
+    return folders[:1] if _is_writable(folders[0]) else folders
+
+
 @functools.cache
-def _source_digest(module: str) -> bytes:
+def _is_writable(folder: Path) -> bool:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return False
+    return True
+
+
+@functools.cache
+def _stamp(source: Path) -> str:
     """A hash of a module and of all of ours that it imports: Numba's own stamp misses changes to helpers."""
-    path = _SOURCES.joinpath(*module.split(".")).with_suffix(".py")
-    source = path.read_bytes() if path.exists() else uuid.uuid4().bytes
-    imported = [_source_digest(name.decode()) for name in _OWN_IMPORT.findall(source)]
-    return hashlib.sha256(source + b"".join(imported)).digest()
+    text, imported = source.read_bytes(), []
+    for module, names in _OWN_IMPORT.findall(text):
+        home = _SOURCES.joinpath(*module.decode().split("."))
+        imported += [home / name.decode() for name in re.findall(rb"\w+", names)] if home.is_dir() else [home]
+    stamps = [_stamp(path) for name in imported if (path := name.with_suffix(".py")).is_file()]
+    return _short_hash((text, stamps, numba.__version__))
 
 
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)
-        stamp = f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode() + _source_digest(function.__module__)
-        self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, stamp)
+def _short_hash(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:20]
 
 
-class _Entries:
+@functools.cache
+def _remove_stale(folder: Path, package: Path) -> None:
+    """Delete what other versions of a package compiled, so that upgrades leave nothing behind."""
+    current = tuple(f"{source.stem}.{_stamp(source)}." for source in package.glob("*.py"))
+    for path in [*folder.glob("*.nbc"), *folder.glob("*.tmp")]:
+        if not path.name.startswith(current):
+            with contextlib.suppress(OSError):
+                path.unlink()
+
+
+class _Cache(caching.NullCache):
     """One file for each signature. Numba's shared index can pair a signature with another process's code."""
 
-    def __init__(self, folder: Path, name: str, stamp: bytes) -> None:
-        self._folder, self._name, self._stamp = folder, name, hashlib.sha256(stamp).digest()
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._source = Path(function.__code__.co_filename)
+        self._name = f"{self._source.stem}.{_stamp(self._source)}.{function.__name__}"
+        self._line = function.__code__.co_firstlineno
 
-    def _path(self, key: object) -> Path:
-        return self._folder / f"{self._name}.{hashlib.sha256(repr(key).encode()).hexdigest()[:20]}.nbc"
+    def _file_name(self, signature: object, codegen: Any) -> str:
+        build = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.config.BOUNDSCHECK
+        return f"{self._name}.{_short_hash((self._line, signature, codegen.magic_tuple(), build))}.nbc"
 
-    def load(self, key: object) -> object:
+    def load_overload(self, signature: object, context: Any) -> object:
+        for folder in _folders(self._source):
+            try:
+                content = (folder / self._file_name(signature, context.codegen())).read_bytes()
+            except OSError:
+                continue
+            checksum, compiled = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
+            if hashlib.sha256(compiled).digest() == checksum:
+                # Numba's own cache loads the whole compiler here, in 0.3 s. Running code needs only its allocator.
+                rtsys.initialize(context)
+                return CompileResult._rebuild(context, *pickle.loads(compiled))
+        return None
+
+    def save_overload(self, signature: object, result: Any) -> None:
+        folder = _folders(self._source)[-1]
+        if not _is_writable(folder) or result.library.has_dynamic_globals:  # Those are this process's addresses.
+            return
+        compiled, partial = dumps(result._reduce()), folder / f"{self._name}.{uuid.uuid4().hex}.tmp"
         try:
-            content = self._path(key).read_bytes()
-        except OSError:
-            return None
-        return pickle.loads(content[len(self._stamp) :]) if content.startswith(self._stamp) else None
-
-    def save(self, key: object, compiled: object) -> None:
-        partial = self._folder / f"{self._name}.{uuid.uuid4().hex}.tmp"
-        try:
-            partial.write_bytes(self._stamp + dumps(compiled))
-            partial.replace(self._path(key))
+            _remove_stale(folder, self._source.parent)
+            partial.write_bytes(hashlib.sha256(compiled).digest() + compiled)
+            partial.replace(folder / self._file_name(signature, result.codegen))
         except OSError:  # A full disk costs a compilation next time, not this fit.
             with contextlib.suppress(OSError):
                 partial.unlink()
