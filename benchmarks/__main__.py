@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from benchmarks import tables, tuning
+from benchmarks import interfaces, tables, tuning
 from benchmarks.cases import TABLES
 from benchmarks.measure import measure
 
@@ -30,6 +30,7 @@ def main() -> None:
     if not options.write:
         _run(options, stored)
         _run_tuning(options, stored)
+        _run_interfaces(options, stored)
     if options.write or not (options.pattern or options.quick or options.reuse_peers or options.no_check):
         _write_page(stored)
 
@@ -66,6 +67,14 @@ def _run_tuning(options: argparse.Namespace, stored: dict[str, Any]) -> None:
                 _save(stored)
 
 
+def _run_interfaces(options: argparse.Namespace, stored: dict[str, Any]) -> None:
+    for title in interfaces.INTERFACES:
+        if re.search(options.pattern, title) and not options.quick:
+            stored[title] = interfaces.run(title)
+            print(stored[title])
+            _save(stored)
+
+
 def _save(stored: dict[str, Any]) -> None:
     STORE.parent.mkdir(exist_ok=True)
     STORE.write_text(json.dumps(stored, indent=1))
@@ -81,6 +90,7 @@ def _write_page(stored: dict[str, Any]) -> None:
     sections = {
         "summary": [tables.summary(title, cases) for title, cases in current.items()],
         "tuning": [stored[title] for title in tuning.TUNING if title in stored],
+        "interfaces": [stored[title] for title in interfaces.INTERFACES if title in stored],
         "details": [tables.details(title, cases) for title, cases in current.items()],
     }
     for name, parts in sections.items():
