@@ -2,7 +2,7 @@
 
 from benchmarks.case import Case
 from benchmarks.datasets import Data, bundled, fashion, load, synthetic
-from benchmarks.linear import LINEAR_CASES
+from benchmarks.linear import LINEAR_CASES, UNTUNED_CASES
 
 
 def _z(name: str) -> Data:
@@ -41,6 +41,7 @@ TABLES: dict[str, list[Case]] = {
         Case("SVC, news20 as CSR, 20 classes", "SVC", _rbf(10, 1), lambda: load("news20")),
     ],
     "Linear fits": LINEAR_CASES,
+    "Linear fits, untuned": UNTUNED_CASES,
     "Cases that need no data folder": [
         Case("iris", "SVC", _rbf(1, 0.25), lambda: bundled("iris"), quick=True),
         Case("wine, z", "SVC", _rbf(1, 0.08), lambda: bundled("wine").standardised(), quick=True),

@@ -9,7 +9,7 @@ import numpy as np
 import widemargin
 from benchmarks.case import Case
 from benchmarks.check import Verdict
-from benchmarks.datasets import Data, fashion, load, synthetic
+from benchmarks.datasets import Data, bundled, fashion, load, synthetic
 from widemargin.runtime.arrays import Array
 
 
@@ -21,6 +21,9 @@ def judge_linear_model(case: Case, model: Any, data: Data, library: str) -> Verd
     """
     finer = getattr(widemargin, case.estimator)(**case.parameters, intercept_scaling=model.intercept_scaling)
     finer.set_params(tol=1e-7, warm_start=True).fit(data.X, data.y)
+    if getattr(model, "multi_class", "") == "crammer_singer":
+        primal, dual = _joint_bounds(model, data, finer._warm)
+        return Verdict(primal, math.nan, 1 - dual / primal)
     regression = case.estimator == "LinearSVR"
     targets = [data.y] if regression else [np.where(data.y == label, 1.0, -1.0) for label in model.classes_]
     planes = zip(targets[-len(finer._warm) :], np.atleast_2d(model.coef_), model.intercept_, finer._warm, strict=True)
@@ -45,6 +48,22 @@ def _bounds(model: Any, data: Data, target: Array, w: Array, b: float, share: Ar
         norm, dual_norm = w @ w / 2, pull @ pull / 2
     gain = target @ beta - (epsilon or 0.0) * np.abs(beta).sum() - squared * (beta @ beta) / (4 * model.C)
     return norm + model.C * (over ** (1 + squared)).sum(), gain - dual_norm
+
+
+def _joint_bounds(model: Any, data: Data, shares: Array) -> tuple[float, float]:
+    """The same for Crammer and Singer's problem, with three classes or more."""
+    own, beta = data.y[:, None] == model.classes_, model.C * shares.T
+    assert shares.T[~own].max() <= 0
+    assert shares.max() <= 1
+    assert np.abs(shares.sum(axis=0)).max() <= 1e-12
+    scores, W, pull = data.X @ model.coef_.T + model.intercept_, model.coef_.T, data.X.T @ beta
+    if model.intercept_scaling is None:
+        assert np.abs(beta.sum(axis=0)).max() <= 1e-6 * np.abs(beta).sum()
+    else:
+        W = np.vstack([W, model.intercept_ / model.intercept_scaling])
+        pull = np.vstack([pull, model.intercept_scaling * beta.sum(axis=0)])
+    loss = ((scores + ~own).max(axis=1) - scores[own]).sum()
+    return (W**2).sum() / 2 + model.C * loss, beta[own].sum() - (pull**2).sum() / 2
 
 
 def _case(name: str, estimator: str, data: Callable[[], Data], quick: bool, **parameters: Any) -> Case:
@@ -79,4 +98,23 @@ LINEAR_CASES = [
         )
         for loss in ("epsilon_insensitive", "squared_epsilon_insensitive")
     ),
+]
+
+_UNTUNED: list[tuple[str, Callable[[], Data], dict[str, Any]]] = [
+    ("iris", lambda: bundled("iris"), {}),
+    ("wine, z", lambda: bundled("wine").standardised(), {"loss": "hinge"}),
+    ("digits", lambda: bundled("digits"), {}),
+    ("breast cancer, unscaled", lambda: bundled("breast_cancer"), {"penalty": "l1"}),
+    ("khan, 63 × 2,308, 4 classes", lambda: load("khan"), {}),
+    ("mammography, 2% positive", lambda: load("mammography"), {"loss": "hinge"}),
+    ("w8a as CSR", lambda: load("w8a"), {"C": 0.001}),
+    ("w8a as CSR", lambda: load("w8a"), {"penalty": "l1"}),
+    ("ijcnn1", lambda: load("ijcnn1"), {"C": 10_000}),
+    ("letter, unscaled, 26 classes", lambda: load("letter"), {}),
+    ("shuttle, z, 7 classes", lambda: load("shuttle").standardised(), {"multi_class": "crammer_singer"}),
+    ("news20 as CSR, even against odd", lambda: load("news20").even_against_odd(), {"C": 100}),
+]
+UNTUNED_CASES = [
+    *(_case(name, "LinearSVC", data, False, **parameters) for name, data, parameters in _UNTUNED),
+    _case("LinearSVR, abalone, z", "LinearSVR", lambda: load("abalone").standardised(), False),
 ]
