@@ -13,7 +13,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, wait
 from sklearn.base import clone
 
 from benchmarks.datasets import load
@@ -58,7 +58,9 @@ def generated(rows: int, columns: int) -> tuple[Any, Any]:
 def held_by_workers(client: Client, values: Any) -> Any:
     parts = np.array_split(values, 2 * -(-len(values) // (2 * _SCATTERED_ROWS)))
     futures = client.scatter(parts, hash=False)
-    return da.concatenate([da.from_delayed(f, p.shape, p.dtype) for f, p in zip(futures, parts, strict=True)])
+    chunks = [da.from_delayed(f, p.shape, p.dtype) for f, p in zip(futures, parts, strict=True)]
+    wait(held := da.concatenate(chunks).persist())
+    return held
 
 
 def seconds(model: Any, X: Any, y: Any) -> float:

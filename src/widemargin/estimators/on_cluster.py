@@ -99,6 +99,9 @@ def _tally(shard: Shard, labels: bool) -> tuple[Array, Array, Array]:
         check_array(y, ensure_2d=False, dtype=None if labels else np.float64, input_name="y")
     if not labels:
         return np.zeros(1), weights_of(shard).sum(keepdims=True), ends
-    classes = np.unique(y)
-    check_classification_targets(np.tile(classes, 3))  # Repeated, or it would warn that every label is unique.
-    return classes, np.bincount(classes.searchsorted(y), weights_of(shard)), ends
+    classes, totals = np.unique(y, return_counts=True)
+    if y.dtype.kind not in "iubU":
+        check_classification_targets(np.tile(classes, 3))  # Repeated, or it would warn that every label is unique.
+    if "sample_weight" in shard.columns:
+        totals = np.bincount(classes.searchsorted(y), weights_of(shard))
+    return classes, totals, ends

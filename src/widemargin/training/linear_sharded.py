@@ -2,8 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass
-from typing import Any, cast
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise, starmap
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +13,7 @@ from scipy import sparse
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.features import Features, prepare, typical_centre
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.newton import solve_by_newton
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, Search
@@ -36,16 +38,18 @@ class _Recipe:
     """The class against the rest."""
 
     def costs_and_targets(self, shard: Shard) -> tuple[Vector, Vector]:
-        y, costs = shard.columns["y"], self.C * weights_of(shard)
+        y, costs = shard.columns["y"], weights_of(shard)
+        costs *= self.C
         if self.classes is None or self.factors is None:
             return costs, y.astype(np.float64)
-        labels = self.classes.searchsorted(y)
-        return costs * self.factors[labels], np.where(labels == self.label, 1.0, -1.0)
+        if (self.factors != 1).any():
+            costs *= self.factors[self.classes.searchsorted(y)]
+        return costs, np.where(y == self.classes[self.label], 1.0, -1.0)
 
 
 def weights_of(shard: Shard) -> Vector:
     given = shard.columns.get("sample_weight")
-    return np.ones(shard.X.shape[0]) if given is None else np.maximum(given.astype(np.float64), 0.0)
+    return np.ones(shard.size) if given is None else np.maximum(given.astype(np.float64), 0.0)
 
 
 def fit_regression(
@@ -121,15 +125,19 @@ def _origin(X: ShardedRows, recipe: _Recipe) -> list[Any]:
     in_tube = max(highs) - min(lows) <= 2 * recipe.epsilon  # The start is then the answer.
     level = (min(lows) + max(highs)) / 2 if in_tube else np.median(middles)
     centre = np.zeros(X.shape[1]) if X.is_sparse else typical_centre(np.array(centres))
-    return [centre, float(level) if recipe.classes is None else 0.0]
+    return [centre, float(level)]
 
 
 def _typical(shard: Shard, recipe: _Recipe) -> tuple[Vector | None, float, float, float] | None:
-    costs, targets = recipe.costs_and_targets(shard)
-    if not len(rows := np.flatnonzero(costs > 0)):
+    weighted = "sample_weight" in shard.columns or (recipe.factors is not None and not recipe.factors.all())
+    rows = np.flatnonzero(recipe.costs_and_targets(shard)[0] > 0) if weighted else range(shard.size)
+    if not len(rows):
         return None
-    sample, targets = rows[:: 1 + len(rows) // 128], targets[rows]
-    centre = None if sparse.issparse(shard.X) else typical_centre(shard.X[sample])
+    sample = np.array(rows[:: 1 + len(rows) // 128])
+    centre = None if sparse.issparse(shard.blocks[0]) else typical_centre(shard.take(sample))
+    if recipe.classes is not None:
+        return centre, 0.0, 0.0, 0.0
+    targets = shard.columns["y"][rows if weighted else slice(None)].astype(np.float64)
     return centre, targets.min(), float(np.median(targets[:: 1 + len(rows) // 4096])), targets.max()
 
 
@@ -137,19 +145,44 @@ def _pose(
     shard: Shard, recipe: _Recipe, centre: Vector, offset: float, cold: bool
 ) -> tuple[int, tuple[float, ...], Vector | None] | None:
     """Set up the shard's `Part`. Returns its size, its means, and a rough w from a sample if one is worth having."""
-    options, (costs, targets), last = recipe.options, recipe.costs_and_targets(shard), shard.state
-    shard.state = None
-    if not len(rows := np.flatnonzero(costs > 0)):
+    options, (costs, targets), last = recipe.options, recipe.costs_and_targets(shard), shard.state or []
+    shard.state, kept = [], costs > 0
+    if not kept.any():
         return None
-    if last is not None and last.duals.features.size == len(rows) == len(costs):
-        features = last.duals.features  # The next class has the same rows.
+    if kept.all() and sum(part.duals.features.size for part in last) == shard.size:
+        blocks = [part.duals.features for part in last]  # The next class has the same rows.
     else:
-        features = prepare(shard.X, shard.threads, options.constant, False, None if costs.all() else rows, centre)
-    costs, targets = costs[rows], targets[rows] - offset
-    sides = np.zeros(len(rows), np.int8) if recipe.classes is None else targets.astype(np.int8)
+        blocks = [
+            prepare(X, shard.threads, options.constant, False, None if some.all() else np.flatnonzero(some), centre)
+            for X, some in zip(shard.blocks, np.split(kept, shard.ends[:-1]), strict=True)
+            if some.any()
+        ]
+    if not kept.all():
+        costs, targets = costs[kept], targets[kept]
+    targets -= offset
+    sides = np.zeros(len(costs), np.int8) if recipe.classes is None else targets.astype(np.int8)
     problem = LinearProblem(targets, costs, sides, recipe.epsilon, options.squared, options.free_intercept)
-    shard.state, start = Part(features, problem), None
-    if cold and np.ptp(targets) and math.isfinite(features.typical_square):
-        start = from_sample(features, problem, Job(shard.threads))
-    means = features.typical_square, features.row_work, float(costs.mean()), float(np.abs(targets).mean())
-    return len(rows), means, None if start is None else start.w
+    sizes, start = [block.size for block in blocks], None
+    for block, span in zip(blocks, starmap(slice, pairwise(accumulate(sizes, initial=0))), strict=True):
+        shard.state.append(Part(block, replace(problem, target=targets[span], cost=costs[span], side=sides[span])))
+    square, row_work = np.average([(block.typical_square, block.row_work) for block in blocks], 0, sizes).tolist()
+    if cold and np.ptp(targets) and math.isfinite(square):
+
+        def sample(places: Indices) -> Features:
+            X = shard.take(places if kept.all() else np.flatnonzero(kept)[places])
+            return prepare(X, shard.threads, options.constant, False, None, centre)
+
+        whole = _Sampled(len(costs), blocks[0].width, row_work, blocks[0].outer_work, sample)
+        start = from_sample(cast(Features, whole), problem, Job(shard.threads))
+    means = square, row_work, float(costs.mean()), float(np.abs(targets).mean())
+    return len(costs), means, None if start is None else start.w
+
+
+class _Sampled(NamedTuple):
+    """All of a shard's blocks, as `from_sample` sees them."""
+
+    size: int
+    width: int
+    row_work: float
+    outer_work: float
+    restrict: Callable[[Indices], Features]

@@ -2,22 +2,29 @@
 
 import asyncio
 import concurrent.futures
+import math
+import time
 import uuid
 from collections.abc import Callable, Sequence
-from itertools import pairwise
-from typing import Any
+from itertools import chain, pairwise
+from pickle import dumps, loads
+from typing import Any, NamedTuple
 
 import dask
+import dask.array
 import distributed
 import numpy as np
+from dask.core import flatten
+from distributed.actor import ProxyRPC
 from scipy import sparse
 
 from widemargin.operators.cluster.lazy import blocks_of
-from widemargin.operators.cluster.shard import Shard, checked_column, checked_rows, is_collection
+from widemargin.operators.cluster.shard import Shard, is_collection
 from widemargin.runtime.arrays import Indices
 
-# Making a shard copies its chunks, so this is the spare memory that each of a worker's threads needs.
+# A shard may copy its chunks, so this is the spare memory that each of a worker's threads needs.
 _LARGEST_SHARD = 2**29
+_UNEVEN = 1.15  # A worker keeps this much more than its share: moving one row takes its whole chunk along.
 _PATIENCE = 0.25  # Seconds between checks that the workers are alive and that the fit is still wanted.
 
 
@@ -41,31 +48,20 @@ class Placement:
     def __init__(self, client: Any, checkpoint: Callable[[], None]) -> None:
         self._client, self._checkpoint = client, checkpoint
         self._futures: list[Any] = []
-        self._actors: list[Any] = []
+        self._actors: list[tuple[Any, Any]] = []
         self._homes: set[str] = set()
         self.spans: list[list[tuple[int, int]]] = []
         self.count, self.is_sparse = 0, False
 
-    def fill(self, X: Any, columns: dict[str, Any]) -> None:
-        """Compute the collections, in one graph so that they share their work. Local columns are left out."""
-        client, name = self._client, f"widemargin-{uuid.uuid4().hex}"
+    def fill(self, X: Any, width: int, columns: dict[str, Any]) -> None:
+        """Compute the collections and make the shards. Local columns are left out."""
+        name = f"widemargin-{uuid.uuid4().hex}"
         lazy = {"X": X} | {key: column for key, column in columns.items() if is_collection(column)}
-        # Every task has a key of its own, so that cancelling it cannot touch the caller's.
-        tasks = {
-            key: [
-                dask.delayed(checked_rows if key == "X" else checked_column)(block, dask_key_name=(name, key, number))
-                for number, block in enumerate(blocks_of(collection))
-            ]
-            for key, collection in lazy.items()
-        }
-        flat = [task for some in tasks.values() for task in some]
-        self._futures = client.compute([*flat, *map(dask.delayed(_describe, pure=False), flat)], optimize_graph=False)
-        distributed.wait(self._futures)  # An interrupted `gather` would log an error for each task.
-        computed, described = iter(self._futures), iter(client.gather(self._futures[len(flat) :]))
-        blocks = {key: [next(computed) for _ in some] for key, some in tasks.items()}
-        facts = {key: np.array([next(described) for _ in some]) for key, some in tasks.items()}
-        starts = {key: np.append(0, np.cumsum(table[:, 0])) for key, table in facts.items()}
-        self.count, self.is_sparse = int(starts["X"][-1]), bool(facts["X"][:, 2].any())
+        blocks = self._computed(lazy, name)
+        threads, found = self._survey([block.key for some in blocks.values() for block in some])
+        starts = {key: np.cumsum([0] + [found[block.key].rows for block in some]) for key, some in blocks.items()}
+        chunks = [found[block.key] for block in blocks["X"]]
+        self.count, self.is_sparse = int(starts["X"][-1]), any(chunk.is_sparse for chunk in chunks)
         if not self.count:
             raise ValueError("X has no rows, while a minimum of 1 is required.")
         for key, column in columns.items():
@@ -73,37 +69,78 @@ class Placement:
                 raise ValueError(
                     f"X and {key} have inconsistent numbers of samples: {self.count} rows and {length} values."
                 )
-        client.wait_for_workers(1)
-        threads, holders = client.nthreads(), client.who_has(blocks["X"])
-        homes = [next(iter(holders.get(block.key, ())), None) for block in blocks["X"]]
-        most_rows = max(1, int(_LARGEST_SHARD * self.count / max(facts["X"][:, 1].sum(), 1)))
-        made: list[Any] = []
-        for worker, spans in _deal(starts["X"], homes, threads).items():
-            for some in _cut(spans, most_rows):
-                pieces = {key: _pieces(blocks[key], starts[key], some) for key in lazy}
-                given = threads[worker], pieces.pop("X"), pieces
-                made.append(
-                    client.submit(Shard, *given, actor=True, workers=[worker], key=(f"{name}-shard", len(made)))
-                )
-                self._futures.append(made[-1])
-                self._homes.add(worker)
-                self.spans.append(some)
-        chunks, self._futures = self._futures[: -len(made)], [*made]
-        for chunk in chunks:  # Each is then freed as soon as its shard has copied it.
-            chunk.release()
-        self._actors = self._wait(lambda: client.gather(made, asynchronous=True))
+        most_rows = max(1, int(_LARGEST_SHARD * self.count / max(sum(chunk.size for chunk in chunks), 1)))
+        dealt = _deal(starts["X"], [chunk.home for chunk in chunks], threads)
+        plan = [(worker, some) for worker, spans in dealt.items() for some in _cut(spans, most_rows)]
+        self._homes, self.spans = set(dealt), [spans for _, spans in plan]
+
+        async def make() -> None:  # On the client's own loop, so that all leave in one batch.
+            computed, self._futures = self._futures, []
+            for number, (worker, spans) in enumerate(plan):
+                pieces = {key: _pieces(blocks[key], starts[key], spans) for key in lazy}
+                given, key = (threads[worker], width, self.is_sparse, pieces.pop("X"), pieces), (name, number)
+                self._futures.append(self._client.submit(Shard, *given, actor=True, workers=[worker], key=key))
+                self._actors.append((self._way_to(worker), key))
+            for chunk in computed:  # Only the shards then keep them.
+                chunk.release()
+            await distributed.wait(self._futures)
+
+        self._wait(make)
+        _raise_any_error(self._futures)
+
+    def _computed(self, lazy: dict[str, Any], name: str) -> dict[str, list[Any]]:
+        """Each collection's blocks as finished futures, from one graph so that they share their work."""
+        blocks = {key: _persisted(collection, self._client) for key, collection in lazy.items()}
+        # Every task has a key of its own, so that cancelling it cannot touch the caller's.
+        tasks = {
+            key: [
+                dask.delayed(_same)(block, dask_key_name=(f"{name}-{key}", number))
+                for number, block in enumerate(blocks_of(collection))
+            ]
+            for key, collection in lazy.items()
+            if not blocks[key]
+        }
+        if tasks:
+            self._futures = self._client.compute([*chain(*tasks.values())], optimize_graph=False)
+            computed = iter(self._futures)
+            blocks |= {key: [next(computed) for _ in some] for key, some in tasks.items()}
+        futures = [*chain(*blocks.values())]
+        distributed.wait(futures)  # An interrupted `gather` would log an error for each task.
+        _raise_any_error(futures)
+        return blocks
+
+    def _survey(self, keys: list[Any]) -> tuple[dict[str, int], dict[Any, "_Chunk"]]:
+        """Each worker's threads, and each block's home and size. Tasks would take a millisecond a block."""
+        try:
+            answers = self._wait(lambda: self._client.run(_describe, keys, asynchronous=True))
+        except OSError as error:
+            raise WorkerLost from error
+        found = {key: _Chunk(home, *facts) for home, (_, held) in answers.items() for key, facts in loads(held).items()}
+        if not found.keys() >= set(keys):
+            time.sleep(_PATIENCE)  # The client has yet to hear of the loss.
+            raise WorkerLost
+        return {worker: threads for worker, (threads, _) in answers.items()}, found
+
+    def _way_to(self, worker: str) -> Any:
+        """As an `Actor` chooses it, except that the workers of a `LocalCluster` are known to be within reach."""
+        client, direct = self._client, self._client.direct_to_workers
+        if direct is None:
+            direct = isinstance(client.cluster, distributed.LocalCluster)
+        return client.rpc(worker) if direct else ProxyRPC(client.scheduler, worker)
 
     def exchange(self, messages: Sequence[bytes | None]) -> list[bytes | None]:
         """One round: every shard that has a message answers it, all at once."""
 
-        async def collect() -> list[bytes | None]:
+        async def ask(way: Any, key: Any, message: bytes | None) -> Any:
+            if message is None:
+                return None
             try:
-                asked = [text and actor.answer(text) for actor, text in zip(self._actors, messages, strict=True)]
-                return [await answer if answer else None for answer in asked]
+                return (await way.actor_execute(actor=key, function="answer", args=[message]))["result"]
             except Exception as error:  # A shard returns its own errors, so this one is the connection's.
                 raise WorkerLost from error
 
-        return self._wait(collect)  # type: ignore[no-any-return]
+        asked = zip(self._actors, messages, strict=True)
+        return self._wait(lambda: asyncio.gather(*(ask(*actor, message) for actor, message in asked)))  # type: ignore[no-any-return]
 
     def _wait(self, start: Callable[[], Any]) -> Any:
         async def run() -> Any:
@@ -125,27 +162,63 @@ class Placement:
             self._client.cancel(futures)
 
 
-def _describe(block: Any) -> tuple[int, int, bool]:
-    is_sparse = sparse.issparse(block)
-    return block.shape[0], 12 * block.nnz if is_sparse else block.nbytes, is_sparse
+class _Chunk(NamedTuple):
+    home: str
+    rows: int
+    size: int
+    """In bytes, as a shard will hold it."""
+    is_sparse: bool
 
 
-def _deal(starts: Indices, homes: Sequence[str | None], threads: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
+def _persisted(collection: Any, client: Any) -> list[Any]:
+    """The futures of a collection's blocks, if it has them already and they hold whole rows."""
+    keys = list(flatten(collection.__dask_keys__()))
+    if not isinstance(collection, dask.array.Array) or len(keys) != collection.numblocks[0]:
+        return []
+    futures = [collection.dask.layers[collection.name].get(key) for key in keys]
+    return futures if all(isinstance(each, distributed.Future) and each.client is client for each in futures) else []
+
+
+def _same(block: Any) -> Any:
+    return block
+
+
+def _raise_any_error(futures: Sequence[Any]) -> None:
+    for future in futures:
+        if future.status == "error":
+            future.result()
+
+
+def _describe(keys: Sequence[Any], dask_worker: Any) -> tuple[int, bytes]:
+    def facts(block: Any) -> tuple[int, int, bool]:
+        is_sparse = sparse.issparse(block)
+        return block.shape[0], 12 * block.nnz if is_sparse else 8 * math.prod(block.shape), is_sparse
+
+    held = dask_worker.data
+    return dask_worker.state.nthreads, dumps({key: facts(held[key]) for key in keys if key in held})
+
+
+def _deal(starts: Indices, homes: Sequence[str], threads: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
     """Give each worker rows in proportion to its threads. Rows stay where they are for as long as there is room."""
     room = {worker: -(-int(starts[-1]) * count // sum(threads.values())) for worker, count in threads.items()}
     spans: dict[str, list[tuple[int, int]]] = {}
 
-    def give(worker: str | None, start: int, stop: int) -> int:
-        if worker is None or not (taken := min(stop - start, room.get(worker, 0))):
+    def give(worker: str, start: int, stop: int, most: int) -> int:
+        if (taken := min(stop - start, most)) <= 0:
             return start
         room[worker] -= taken
         spans.setdefault(worker, []).append((start, start + taken))
         return start + taken
 
-    ranges = pairwise(starts.tolist())
-    for start, stop in [(give(home, start, stop), stop) for home, (start, stop) in zip(homes, ranges, strict=True)]:
+    spare, left = {worker: int((_UNEVEN - 1) * share) for worker, share in room.items()}, []
+    for home, (start, stop) in zip(homes, pairwise(starts.tolist()), strict=True):
+        left.append(
+            (give(home, start, stop, room[home] + spare[home] * (stop - start <= room[home] + spare[home])), stop)
+        )
+    for start, stop in left:
         while start < stop:
-            start = give(max(room, key=room.__getitem__), start, stop)
+            emptiest = max(room, key=room.__getitem__)
+            start = give(emptiest, start, stop, room[emptiest])
     return {worker: sorted(some) for worker, some in spans.items()}
 
 

@@ -82,7 +82,7 @@ class ShardedRows:
         self._placed.release()
         self._placed, self.generation = self._dask.Placement(self._client, self._checkpoint), self.generation + 1
         vars(self).pop("_places", None)
-        self._placed.fill(self._X, self._columns)
+        self._placed.fill(self._X, self.header.shape[1], self._columns)
         if local := {key: column for key, column in self._columns.items() if not is_collection(column)}:
             parts = zip(*map(self.split, local.values()), strict=True)
             self.ask([[(_keep_columns, (dict(zip(local, part, strict=True)),))] for part in parts])
@@ -98,7 +98,8 @@ class ShardedRows:
         """One round, with each shard's own calls, within `surviving`. A shard with none answers None."""
         import cloudpickle
 
-        messages = [cloudpickle.dumps(some) if some else None for some in calls]
+        pickled = {id(some): cloudpickle.dumps(some) for some in {id(some): some for some in calls if some}.values()}
+        messages = [pickled.get(id(some)) for some in calls]
         replies = self._placed.exchange(messages)
         self._rounds += 1
         self._sent += sum(map(len, filter(None, messages)))

@@ -4,7 +4,7 @@ the driver's stand-ins add up what they return, so that no message is longer tha
 Calls whose result is not needed wait, and travel with the next round.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, cast
 
@@ -15,9 +15,9 @@ from widemargin.operators.cluster.shard import Call, Shard
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.line_search import search_in_batches
 from widemargin.solvers.linear.newton import WIDEST_FACTOR, RowState
 from widemargin.solvers.linear.problem import LinearProblem, Search
+from widemargin.solvers.linear.sharded_line import Grid, Traced, search_on_grids
 from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
 from widemargin.solvers.linear.systems import Band, Factored, Iterative, cholesky, damped, solve_factored
 
@@ -26,40 +26,53 @@ _SCREENED = np.empty(0, np.int64)
 
 @dataclass
 class ShardedFeatures:
-    """What the solver asks of `Features` itself, and the way to the shards' `Part`s."""
+    """What the solver asks of `Features` itself, and the way to the shards' parts: one for each block of rows."""
 
     rows: ShardedRows
     size: int
     width: int
     typical_square: float
     row_work: float
-    pull: Vector = field(init=False)
-    """Xᵀβ, which every round brings up to date."""
     _waiting: list[Call] = field(default_factory=list)
 
     def later(self, method: Callable[..., Any], *given: Any) -> None:
-        self._waiting.append((_on_part, (method, *given)))
+        self._waiting.append((_on_parts, (method, *given)))
 
-    def ask(self, method: Callable[..., Any], *given: Any) -> list[Any]:
-        """One round. The answers of the shards that have any rows with a cost."""
+    def ask(self, method: Callable[..., Any], *given: Any) -> Any:
+        """One round. The sum of all the parts' answers."""
         self.later(method, *given)
         calls, self._waiting = self._waiting, []
-        answers, pulls = zip(*filter(None, self.rows.ask([calls] * self.rows.shard_count)), strict=True)
-        self.pull = np.sum(pulls, axis=0)
-        return list(answers)
+        return total(self.rows.ask([calls] * self.rows.shard_count))
 
 
-def _on_part(shard: Shard, method: Callable[..., Any], *given: Any) -> tuple[Any, Vector] | None:
-    part = shard.state
-    return None if part is None else (method(part, *given), part.duals.pull)
+@dataclass(frozen=True)
+class Largest:
+    """A number whose total is the largest."""
+
+    value: float
+
+    def __add__(self, other: "Largest") -> "Largest":
+        return Largest(max(self.value, other.value))
+
+
+def total(answers: Iterable[Any]) -> Any:
+    """Add numbers, arrays, or tuples of them. None is the answer of no rows."""
+    if not (given := [answer for answer in answers if answer is not None]):
+        return None
+    return tuple(map(total, zip(*given, strict=True))) if isinstance(given[0], tuple) else sum(given[1:], given[0])
+
+
+def _on_parts(shard: Shard, method: Callable[..., Any], *given: Any) -> Any:
+    return total(method(part, *given) for part in shard.state)
 
 
 class Part:
-    """One shard's side. The driver names a residual by the w that it belongs to."""
+    """One block's side. The driver names a residual by the w that it belongs to."""
 
     def __init__(self, features: Features, problem: LinearProblem) -> None:
         self.duals = Duals(features, problem, None)
         self._system = Factored(features.size, features.width) if features.width <= WIDEST_FACTOR else None
+        self._lower = np.tri(features.width if self._system else 0, dtype=bool)
         self._residuals: dict[bytes, Vector] = {}
         self._places: Indices | None = None
 
@@ -68,14 +81,18 @@ class Part:
             self._residuals[key] = self.duals.residual_at(w)
         return self._residuals[key]
 
+    def with_pull(self, method: Callable[..., Any], *given: Any) -> tuple[Any, Vector]:
+        return method(self, *given), self.duals.pull
+
     def on_duals(self, name: str, *given: Any) -> Any:
         return getattr(self.duals, name)(*given)
 
     def on_rows(self, name: str, *given: Any) -> Any:
         return getattr(self._rows, name)(*given)
 
-    def sums(self, w: Vector, excess: float, slack: float) -> tuple[float, float, float, float]:
-        return self.duals.sums(self._residual(w), excess, slack)
+    def sums(self, w: Vector, excess: float, slack: float) -> tuple[float, float, Largest, Largest]:
+        loss, gain, rising, falling = self.duals.sums(self._residual(w), excess, slack)
+        return loss, gain, Largest(rising), Largest(-falling)
 
     def screen(self, w: Vector, sigma: float, earlier: Vector, reach: float) -> None:
         self.duals.residual = self._residual(w)
@@ -84,11 +101,8 @@ class Part:
     def enter(self, w: Vector, sigma: float, screened: bool) -> tuple[int, Array]:
         self.duals.residual = self._residual(w)
         self._residuals = {w.tobytes(): self.duals.residual}
-        self._rows = Subproblem(self.duals, sigma, self._places if screened else None)
+        self._rows = Traced(self.duals, sigma, self._places if screened else None)
         return self._hessian()
-
-    def growths(self, steps: Vector) -> list[float]:
-        return [self._rows.probe(step)[0] for step in steps.tolist()]
 
     def advance(self, step: float) -> tuple[tuple[int, float, float], tuple[int, Array]]:
         return self._rows.advance(step), self._hessian()
@@ -99,9 +113,7 @@ class Part:
             self._band = Band(self._rows)
             return self._band.size, self._band.diagonal()
         self._system.update(self._rows)
-        return int(np.count_nonzero(self._rows.regime & 1)), self._system.gram[
-            np.tri(self.duals.features.width, dtype=bool)
-        ]
+        return int(np.count_nonzero(self._rows.regime & 1)), self._system.gram[self._lower]
 
     def band_product(self, v: Vector) -> Vector:
         return self._band.times(v)
@@ -113,35 +125,36 @@ class _Duals(Duals):
     def __init__(self, features: Features, problem: LinearProblem, share: Vector | None) -> None:
         self.features, self.problem, self.shards = features, problem, cast(ShardedFeatures, features)
         self.penalty, self.share = problem.penalty(features.width), np.empty(0)
-        self.residual, self._rebuilt = np.zeros(features.width), 0
+        self.residual, self.pull = np.zeros((2, features.width))
+        self._rebuilt, self.has_shares = 0, False
 
-    @property
-    def pull(self) -> Vector:  # type: ignore[override]
-        return self.shards.pull
+    def ask(self, method: Callable[..., Any], *given: Any) -> Any:
+        """A round, which also brings Xᵀβ up to date."""
+        answer, self.pull = self.shards.ask(Part.with_pull, method, *given)
+        return answer
 
     def refresh(self) -> None:
-        self.shards.ask(Part.on_duals, "refresh")
+        self.ask(Part.on_duals, "refresh")
 
     def residual_at(self, w: Vector) -> Vector:
         return w.copy()
 
     def sums(self, residual: Vector, excess: float, slack: float = 0.0) -> tuple[float, float, float, float]:
-        loss, gain, rising, falling = zip(*self.shards.ask(Part.sums, residual, excess, slack), strict=True)
-        return sum(loss), sum(gain), max(rising), min(falling)
+        loss, gain, rising, falling = self.ask(Part.sums, residual, excess, slack)
+        return loss, gain, rising.value, -falling.value
 
     def balance(self) -> None:
-        totals = np.sum(self.shards.ask(Part.on_duals, "imbalance"), axis=0)
-        self.shards.later(Part.on_duals, "spread", *totals.tolist())
+        if self.has_shares:
+            self.shards.later(Part.on_duals, "spread", *self.shards.ask(Part.on_duals, "imbalance"))
 
 
 class _Subproblem(Subproblem):
+    duals: _Duals
+
     def __init__(self, duals: Duals, sigma: float, places: Indices | None) -> None:
         self._take_sigma(duals, sigma)
-        self.cost, self.shards = duals.problem.cost, cast(ShardedFeatures, duals.features)
-        self._add(self.shards.ask(Part.enter, duals.residual, sigma, places is not None))
-
-    def _add(self, hessians: Any) -> None:
-        self.band_size, self.hessian = map(sum, zip(*hessians, strict=True))
+        self.cost, self.shards = duals.problem.cost, self.duals.shards
+        self.band_size, self.hessian = self.duals.ask(Part.enter, duals.residual, sigma, places is not None)
 
     @property
     def has_band(self) -> bool:
@@ -151,24 +164,20 @@ class _Subproblem(Subproblem):
         self.shards.later(Part.on_rows, "aim", direction)
 
     def best_step(self, descent: float, curvature: float) -> float:
-        def growths(steps: Vector) -> Any:
-            return np.sum(self.shards.ask(Part.growths, steps), axis=0)
+        def growths(grid: Grid) -> Any:
+            return self.shards.ask(Part.on_rows, "growths", grid)
 
-        # A squared loss is smooth, and its first probe is nearly always the last.
-        step = None if self.exact else search_in_batches(growths, descent, curvature)
-        return step or super().best_step(descent, curvature)
+        return search_on_grids(growths, descent, curvature) or super().best_step(descent, curvature)
 
     def probe(self, step: float) -> tuple[float, float]:
-        growth, curvature = zip(*self.shards.ask(Part.on_rows, "probe", step), strict=True)
-        return sum(growth), sum(curvature)
+        return self.shards.ask(Part.on_rows, "probe", step)  # type: ignore[no-any-return]
 
     def advance(self, step: float) -> tuple[int, float, float]:
-        moves, hessians = zip(*self.shards.ask(Part.advance, step), strict=True)
-        self._add(hessians)
-        crossed, distance, mass = zip(*moves, strict=True)
-        return sum(crossed), sum(distance), sum(mass)
+        moves, (self.band_size, self.hessian) = self.duals.ask(Part.advance, step)
+        return moves  # type: ignore[no-any-return]
 
     def commit(self) -> None:
+        self.duals.has_shares = True
         self.shards.later(Part.on_rows, "commit")
 
 
@@ -180,7 +189,7 @@ class _Band(Band):
         return np.array(self._rows.hessian)
 
     def times(self, v: Vector) -> Vector:
-        return np.sum(self._rows.shards.ask(Part.band_product, v), axis=0)  # type: ignore[no-any-return]
+        return self._rows.shards.ask(Part.band_product, v)  # type: ignore[no-any-return]
 
 
 class _Factored(Factored):
