@@ -158,6 +158,36 @@ def test_sparsify_changes_no_score(kind):
     assert_array_equal(model.densify().coef_, dense)
 
 
+LAYOUTS = [np.array, np.asfortranarray, np.float32, sparse.csr_array, sparse.csc_matrix]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("size", [1, 40_000])
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_prediction_is_the_product_and_refuses_what_is_not_finite(layout, size, classes):
+    X = np.random.default_rng(0).integers(-8, 8, (40_000, 30)) / 4
+    X[:90, 7] = 0  # So that the column has no weight.
+    model, X = LinearSVC(n_jobs=2).fit(X[:90], X[:90, :classes].argmax(axis=1)), X[-size:]
+    expected = X @ model.coef_.T + model.intercept_
+    assert_allclose(model.decision_function(layout(X)).reshape(size, -1), expected, atol=1e-12)
+    assert_array_equal(model.predict(layout(X)), expected.argmax(axis=1) if classes > 2 else expected[:, 0] > 0)
+    for column, value, name in [(7, np.nan, "NaN"), (7, np.inf, "infinity"), (0, -np.inf, "infinity")]:
+        X[-1, 7], X[-1, column] = 0, value
+        with pytest.raises(ValueError, match=name):
+            model.predict(layout(X))
+
+
+def test_prediction_refuses_broken_indices_and_overflow():
+    model = LinearSVC(C=100).fit(*IRIS)
+    for part, value in [("indices", 4), ("indices", -1), ("indptr", 10**6)]:
+        X = sparse.csr_array(IRIS[0])
+        getattr(X, part)[5] = value
+        with pytest.raises(ValueError, match="ind"):
+            model.predict(X)
+    with pytest.raises(ValueError, match="overflow"):
+        model.predict(np.array([[0, 0, 0, 1e308]]))
+
+
 @pytest.mark.parametrize("intercept", [{}, {"intercept_scaling": 1.0}, {"fit_intercept": False}])
 def test_l1_min_c_is_where_the_first_weight_appears(intercept):
     X, y = IRIS[0][20:], IRIS[1][20:]

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
-from widemargin.operators.features import prepare
+from widemargin.operators.feature_storage import prepare
 from widemargin.runtime.threads import Threads
 
 

@@ -5,16 +5,19 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import check_rows, warn_unless_converged
+from widemargin.operators.feature_scores import score_rows
+from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.solvers.report import Report
-from widemargin.training.linear_models import Hyperplanes, Options, scores
+from widemargin.training.linear_models import Hyperplanes, Options
 
 LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
+_FLOATS, _READY = (np.float64, np.float32), (np.ndarray, sparse.csr_array, sparse.csr_matrix)
 
 
 class LinearModel(Versioned, BaseEstimator):
@@ -25,6 +28,7 @@ class LinearModel(Versioned, BaseEstimator):
     fit_intercept: bool
     intercept_scaling: float | None
     max_iter: int
+    n_jobs: int | None
     warm_start: bool
     coef_: Matrix
     intercept_: Vector
@@ -47,9 +51,28 @@ class LinearModel(Versioned, BaseEstimator):
             self.coef_ = self.coef_.toarray()
         return self
 
-    def _scores(self, X: Any) -> Array:
-        check_is_fitted(self)
-        return scores(check_rows(self, X, reset=False), self.coef_, self.intercept_)
+    def _scores(self, X: Any, winners: bool = False) -> Array:
+        """Each row's score on each hyperplane or, with `winners`, the place of its class."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        if sparse.issparse(self.coef_):  # Only the columns with a weight are made dense.
+            used = np.unique(self.coef_.tocsr().indices) if self.coef_.nnz else [0]
+            rows, weights = check_rows(self, X, reset=False)[:, used], np.atleast_2d(self.coef_[..., used].toarray())
+        else:
+            rows, weights = self._unchecked_rows(X), np.atleast_2d(self.coef_)
+        if (scores := score_rows(rows, weights, self.intercept_, self.n_jobs, winners)) is None:
+            check_rows(self, X, reset=False)  # It names the fault, if that is in X.
+            raise ValueError(
+                "X has values so large that its scores overflow float64. Scale it as the training data was."
+            )
+        return scores
+
+    def _unchecked_rows(self, X: Any) -> Matrix:
+        """Floats in the fitted columns, in any layout. Scoring them checks their values."""
+        plain = type(X) in _READY and X.ndim == 2 and X.dtype in _FLOATS and not hasattr(self, "feature_names_in_")
+        if plain and X.shape[0] and X.shape[1] == self.n_features_in_:
+            return X
+        return validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
 
     def _weights(self) -> Array:
         """`coef_`, dense and with a row for each hyperplane."""
@@ -82,7 +105,8 @@ class LinearModel(Versioned, BaseEstimator):
         return Hyperplanes(self._weights(), np.broadcast_to(self.intercept_, n_planes), shares if fits else None)
 
     def _keep(self, planes: Hyperplanes, report: Report) -> None:
-        self.coef_, self.intercept_, self.report_ = planes.weights, planes.intercepts, report
+        # Prediction on sparse rows reads all the weights of a column together.
+        self.coef_, self.intercept_, self.report_ = np.asfortranarray(planes.weights), planes.intercepts, report
         self.n_iter_ = max(1, *(part.iterations for part in report.pairs or [report]))
         self.__dict__.pop("_warm", None)
         if planes.shares is not None:

@@ -175,8 +175,8 @@ class LinearSVC(ClassifierMixin, MarginsMixin, LinearModel):
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row."""
-        scores = self.decision_function(X)
-        predicted: Array = self.classes_[(scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1)]
+        winners = self._scores(X, winners=True)
+        predicted: Array = self.classes_.take(winners)
         return predicted
 
     @property

@@ -1,9 +1,9 @@
 """The data as the linear solvers see it: products with a matrix X whose last column is a constant."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -21,11 +21,6 @@ _USUAL_TILES = 16
 BLAS_SPEEDUP = 20
 _BLOCK_VALUES = 2**16
 _SAMPLE_ROWS = 127
-_SMALL_ROWS, _SMALL_VALUES = 500, 2**17
-# Below this share of non-zeros, a packed copy repays its making within a few passes.
-_PACKED_DENSITY = 0.25
-# A sparse column is centred, which fills it in, only when its median is this many deviations from zero.
-_FAR = 100
 
 
 def tiled(
@@ -54,6 +49,7 @@ class Features:
     rows: Indices
     centre: Vector
     threads: Threads
+    _derived: dict[object, Any] = field(default_factory=dict, init=False)
 
     @property
     def size(self) -> int:
@@ -86,6 +82,12 @@ class Features:
     def restrict(self, places: Indices) -> "Features":
         """A view of some of these rows."""
         return Features(self.storage, self.rows[places], self.centre, self.threads)
+
+    def derived(self, make: Callable[..., Result], *given: object) -> Result:
+        """`make(self, *given)`, kept for the next problem over these rows."""
+        if (make, given) not in self._derived:
+            self._derived[make, given] = make(self, *given)
+        return self._derived[make, given]  # type: ignore[no-any-return]
 
     def scores(self, w: Vector) -> Vector:
         """Xw."""
@@ -137,13 +139,13 @@ class Features:
     @cached_property
     def typical_square(self) -> float:
         """The mean squared norm of a sample of the rows."""
-        with np.errstate(over="ignore"):
-            return float(self.restrict(_sample(self.size)).squared_norms.mean())
+        sample = self.restrict(sample_places(self.size))
+        return sum(sample.squared_norms.tolist()) / sample.size
 
     @cached_property
     def typical_entries(self) -> Vector:
         """The root mean square of each column over a sample of the rows."""
-        sample = self.restrict(_sample(self.size))
+        sample = self.restrict(sample_places(self.size))
         return np.sqrt(sample.squares(np.full(sample.size, 1 / sample.size))[1])
 
     def gram(self, factors: Vector) -> Array:
@@ -160,28 +162,17 @@ class Features:
 
     def _gram(self, rows: Indices, factors: Vector, most: int) -> Array:
         def add(tile: slice) -> Array:
-            out, some, signed = np.zeros((self.width, self.width)), rows[tile], factors[tile]
-            if self.is_sparse and self.outer_work == self.row_work**2 / 4:
-                loops.add_sparse_outer(self.storage, some, signed, out)
-            elif (negative := signed < 0).any():
-                self._add_outer(some[negative], -signed[negative], out)
-                self._add_outer(some[~negative], signed[~negative], np.negative(out, out=out))
-            else:
-                self._add_outer(some, signed, out)
+            out = np.zeros((self.width, self.width))
+            loops.add_outer(self.storage, rows[tile], factors[tile], self.block(), out)
             return out
 
         work = len(rows) * self.outer_work
         return _total(tiled(self.threads, add, len(rows), work, most=min(most, 0.5 + work / (6 * self.width**2))))
 
-    def _add_outer(self, rows: Indices, factors: Vector, out: Array) -> None:
-        # Blocks fit the cache, but are never so short that adding their products outweighs computing them.
-        step = max(_BLOCK_VALUES // self.width, min(self.width, 1024))
-        buffer, roots = np.empty((min(step, len(rows)), self.width)), np.sqrt(factors)
-        for first in range(0, len(rows), step):
-            self.threads.checkpoint()
-            block = buffer[: min(step, len(rows) - first)]
-            loops.expand_rows(self.storage, rows[first : first + step], roots[first:], block)
-            out += block.T @ block
+    def block(self) -> Array:
+        """The scratch that `add_outer` should have for these rows."""
+        directly = self.is_sparse and self.outer_work == self.row_work**2 / 4
+        return np.empty((0 if directly else min(self.size, loops.BLOCK_ROWS), self.width))
 
     def matrix(self) -> Matrix:
         """A float64 copy of the centred rows without the constant, dense or CSR as they are stored."""
@@ -200,10 +191,10 @@ class Features:
         if self.is_sparse:
             chosen = self.matrix()[:, columns]
             chosen.sort_indices()
-            return _stored(chosen, None, np.zeros(len(columns)), self.constant, self.threads)
+            return stored(chosen, None, np.zeros(len(columns)), self.constant, self.threads)
         values, _, _, centre = self.storage
         chosen = values.reshape(-1, self.width - 1)[np.ix_(self.rows, columns)]
-        return _stored(np.ascontiguousarray(chosen), None, centre[columns], self.constant, self.threads)
+        return stored(np.ascontiguousarray(chosen), None, centre[columns], self.constant, self.threads)
 
     def scaled_columns(self, columns: Indices, places: Indices, factors: Vector) -> "Features":
         """A copy whose rows are `columns`, over the rows at `places` times their factors. Its constant is zero."""
@@ -212,7 +203,7 @@ class Features:
             chosen.data *= factors[chosen.indices]
         else:
             chosen = np.multiply(chosen, factors, order="C")
-        return _stored(chosen, None, np.zeros(len(places)), 0.0, self.threads)
+        return stored(chosen, None, np.zeros(len(places)), 0.0, self.threads)
 
     @cached_property
     def _transposed(self) -> Matrix:
@@ -227,45 +218,13 @@ class Features:
         return np.append(weights, (intercept + self.centre @ weights) / self.constant if self.constant else 0.0)
 
 
-def prepare(
-    X: Matrix,
-    threads: Threads,
-    constant: float,
-    centred: bool,
-    rows: Indices | None = None,
-    centre: Vector | None = None,
-) -> Features:
-    """Features over `rows` of X. Dense data is not copied unless it is mostly zeros.
-
-    `centred` subtracts the columns' medians, which only a free intercept can make up for. Shards of dense data
-    are given the `centre` that they share.
-    """
-    size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
-    picked = _sample(size) if rows is None else rows[_sample(size)]
-    if sparse.issparse(X):
-        if size > _SMALL_ROWS or size * width > _SMALL_VALUES:
-            return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
-        return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
-    sample = X[picked]
-    if centre is None:
-        centre = typical_centre(sample) if centred else np.zeros(width)
-    features = _stored(X, rows, centre, constant, threads)
-    if size > _SMALL_ROWS and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
-        return _packed(frozen(X), features)
-    return features
-
-
-def _sample(size: int) -> Indices:
+def sample_places(size: int) -> Indices:
     count = min(size, _SAMPLE_ROWS)
     return np.arange(count) * size // count
 
 
-def typical_centre(sample: Array) -> Vector:
-    """One of each column's own values, so that a column of mostly one value becomes mostly zeros."""
-    return np.array(np.sort(sample, axis=0)[len(sample) // 2], dtype=np.float64)
-
-
-def _stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, threads: Threads) -> Features:
+def stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, threads: Threads) -> Features:
+    """Features that read X as it lies."""
     if sparse.issparse(X):
         values = np.ascontiguousarray(X.data, dtype=np.float64)
         columns, starts = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32), X.indptr.astype(np.uint64)
@@ -273,33 +232,3 @@ def _stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, th
         values, columns, starts = X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.uint64)
     storage = frozen(values), frozen(columns), starts, np.append(centre, constant)
     return Features(storage, np.arange(X.shape[0]) if rows is None else np.array(rows), centre, threads)
-
-
-def _prepare_sparse(X: Matrix, rows: Indices | None, sample: Matrix, constant: float, threads: Threads) -> Features:
-    centre = np.zeros(X.shape[1])
-    if sample is not None:
-        full = np.flatnonzero(2 * np.bincount(sample.indices, minlength=X.shape[1]) > sample.shape[0])
-        values = sample[:, full].toarray()
-        median = typical_centre(values)
-        centre[full] = np.where(np.abs(median) > _FAR * np.abs(values - median).mean(axis=0), median, 0.0)
-    if centre.any():
-        X, rows = X if rows is None else X[rows], None
-        X = X - sparse.csr_array(np.ones((X.shape[0], 1))) @ sparse.csr_array(centre[None])
-        X.sort_indices()
-    return _stored(X, rows, centre, constant, threads)
-
-
-def _packed(X: Array, dense: Features) -> Features:
-    rows, centre, size, work = dense.rows, dense.centre, dense.size, dense.size * dense.row_work
-    starts = np.zeros(size + 1, np.uint64)
-    tiled(dense.threads, lambda tile: loops.count_entries(X, rows[tile], centre, starts[1:][tile]), size, work)
-    np.cumsum(starts, out=starts)
-    if starts[-1] > _PACKED_DENSITY * size * len(centre):  # The sample misled.
-        return dense
-    values, columns = np.empty(int(starts[-1])), np.empty(int(starts[-1]), np.uint32)
-
-    def pack(tile: slice) -> None:
-        loops.pack_entries(X, rows[tile], centre, starts[tile.start :], values, columns)
-
-    tiled(dense.threads, pack, size, work)
-    return replace(dense, storage=(frozen(values), frozen(columns), starts, dense.storage[3]), rows=np.arange(size))

@@ -17,6 +17,7 @@ from numba.core import caching
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+from numba.extending import register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -43,6 +44,11 @@ def inlined(function: Function) -> Function:
     """
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(function))
+
+
+def also_compiled(function: Function) -> Function:
+    """Leave a function of numbers as it is for Python, and let compiled code call it too."""
+    return cast(Function, register_jitable(error_model="numpy")(function))
 
 
 def cache_folder() -> Path | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.operators.features import prepare
+from widemargin.operators.feature_storage import prepare
 from widemargin.operators.kernel import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.ladder import SMALL

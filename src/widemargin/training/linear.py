@@ -8,6 +8,7 @@ import numpy as np
 from widemargin.operators.features import BLAS_SPEEDUP, Features
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear import multiclass_newton
+from widemargin.solvers.linear.burst import solve_in_a_burst
 from widemargin.solvers.linear.certificate import Duals
 from widemargin.solvers.linear.coordinate import solve_by_coordinates
 from widemargin.solvers.linear.lasso import solve_lasso
@@ -16,7 +17,7 @@ from widemargin.solvers.linear.multiclass_blocks import solve_by_blocks
 from widemargin.solvers.linear.newton import WIDEST_FACTOR, solve_by_newton
 from widemargin.solvers.linear.problem import POLISH, Goal, LinearProblem, Point, Search
 from widemargin.solvers.report import Report
-from widemargin.training.linear_rotation import can_rotate, solve_rotated
+from widemargin.training.linear_rotation import can_rotate, rotate
 
 SMALL_ROWS = 500
 # Coordinate descent needs at least about this many passes' work, and is given up after this many.
@@ -46,7 +47,7 @@ def solve(
         in_tube = high - low <= 2 * problem.epsilon  # The start is then the answer.
         offset = float((low + high) / 2 if in_tube else np.partition(problem.target, middle)[middle])
         problem, start = replace(problem, target=problem.target - offset), start and _shifted(start, -offset)
-    search = new_search(features, goal, float(np.abs(problem.target).mean()) or 1.0, max_iter, job)
+    search = new_search(features, goal, problem.unit, max_iter, job)
     with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
         _run(features, problem, search, start)
         if problem.free_intercept and search.converged and features.size <= SMALL_ROWS:
@@ -99,6 +100,9 @@ def _shifted(point: Point, offset: float) -> Point:
 
 def _to_middle(features: Features, problem: LinearProblem, point: Point) -> float:
     """With no row on the margin, a whole interval of intercepts is optimal. This is the way to its middle."""
+    sizes = np.abs(point.share)
+    if np.count_nonzero((sizes > 1e-6) & (sizes < problem.cap - 1e-6)):
+        return 0.0
     duals = Duals(features, problem, point.share)
     low, high = duals.intercept_interval(duals.residual_at(point.w))
     return (low + high) / 2 if -np.inf < low < high - POLISH < np.inf else 0.0
@@ -114,9 +118,14 @@ def _run(features: Features, problem: LinearProblem, search: Search, start: Poin
         start = search.point
     elif start is None:
         start = from_sample(features, problem, search.job)
-    _newton(
-        features, problem.free_intercept, lambda rows, at: solve_by_newton(rows, problem, search, at), search, start
-    )
+    _newton(features, problem.free_intercept, lambda rows, at: _take_steps(rows, problem, search, at), search, start)
+
+
+def _take_steps(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+    earlier = getattr(search, "point", None)
+    start = solve_in_a_burst(features, problem, search, start)
+    if getattr(search, "point", None) is earlier or not search.finished:
+        solve_by_newton(features, problem, search, start)
 
 
 def from_sample(features: Features, problem: LinearProblem, job: Job) -> Point | None:
@@ -131,7 +140,7 @@ def from_sample(features: Features, problem: LinearProblem, job: Job) -> Point |
         problem, target=problem.target[places], cost=scale * problem.cost[places], side=problem.side[places]
     )
     rough = Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
-    solve_by_newton(features.restrict(places), sample, rough, None)
+    _take_steps(features.restrict(places), sample, rough, None)
     return Point(rough.point.w, np.empty(0))
 
 
@@ -154,4 +163,7 @@ def _newton(
             return
         start = None
     search.idle_rounds = 0
-    solve_rotated(features, free_intercept, solver, search, start)
+    rotation, earlier = rotate(features, free_intercept), getattr(search, "point", None)
+    solver(rotation.features, start and rotation.forward(start))
+    if search.point is not earlier:
+        search.point = rotation.back(search.point)

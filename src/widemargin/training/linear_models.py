@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.operators.features import Features, prepare
+from widemargin.operators.feature_storage import prepare
+from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.multiclass import Multiclass, project
@@ -176,14 +177,3 @@ def _never_predict(planes: Hyperplanes, absent: Array) -> None:
     if absent.any():
         planes.weights[absent] = planes.weights[~absent].mean(axis=0)
         planes.intercepts[absent] = planes.intercepts[~absent].mean() - 1
-
-
-def scores(X: Matrix, weights: Matrix, intercepts: Vector) -> Array:
-    """Each row's score on each hyperplane, in float64. The weights may be sparse."""
-    if isinstance(X, np.ndarray) and X.dtype != np.float64 and X.size > 2**17:  # Convert a little at a time.
-        step = max(1, 2**17 // X.shape[1])
-        blocks = (X[first : first + step].astype(np.float64) for first in range(0, len(X), step))
-        return np.concatenate([scores(block, weights, intercepts) for block in blocks])
-    product = X @ weights.T
-    result: Array = (product if isinstance(product, np.ndarray) else product.toarray()) + intercepts
-    return result

@@ -4,14 +4,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.operators.features import Features, prepare
+from widemargin.operators.feature_storage import prepare
+from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Matrix, Vector
 from widemargin.runtime.job import Job
+from widemargin.solvers.ladder import LOOSEST_GAP
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
 from widemargin.solvers.problem import Problem, Settings, Solution
 from widemargin.training.linear import solve
 
-_LARGEST_GAP = 1e-3
 _NARROWEST_SPAN = 1e-4
 
 
@@ -37,7 +38,7 @@ def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> L
         linear = LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free)
     start = _start(features, linear, beta / cost) if beta.any() else None
     # The tolerances leave room for another computation's rounding and choice of intercept.
-    goal = Goal(min(max(settings.tol, _LARGEST_GAP), 0.1) / 2, 0.9 * settings.tol)
+    goal = Goal(min(max(settings.tol, LOOSEST_GAP), 0.1) / 2, 0.9 * settings.tol)
     point, report = solve(features, linear, goal, settings.max_iter, job, start)
     scores = features.scores(point.w)
     # Where the scores span less than 1, the tolerance shrinks with them.

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
-from widemargin.operators.features import Features, prepare, typical_centre
+from widemargin.operators.feature_storage import prepare, typical_centre
+from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.newton import solve_by_newton

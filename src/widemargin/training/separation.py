@@ -9,7 +9,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from widemargin.operators.features import Features, prepare
+from widemargin.operators.feature_storage import prepare
+from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.problem import Goal, LinearProblem

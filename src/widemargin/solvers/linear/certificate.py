@@ -6,7 +6,7 @@ import numpy as np
 
 from widemargin.operators.features import Features, tiled
 from widemargin.runtime.arrays import Array, Vector
-from widemargin.runtime.jit import jit
+from widemargin.runtime.jit import also_compiled, jit
 from widemargin.runtime.simd import larger
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Search
 
@@ -28,12 +28,8 @@ class Duals:
         self.residual = problem.target
         self._rebuilt = 0
         if share is not None:
-            self.share = np.clip(share, *self.limits())
+            self.share = np.clip(share, *problem.limits())
             self.refresh()
-
-    def limits(self) -> tuple[Vector, Vector]:
-        side, cap = self.problem.side, self.problem.cap
-        return np.where(side > 0, 0.0, -cap), np.where(side < 0, 0.0, cap)
 
     def refresh(self) -> None:
         """Recompute Xᵀβ, which drops the rounding error of its updates."""
@@ -66,7 +62,7 @@ class Duals:
         """The bounds, and the factor near 1 by which w must be stretched to reach that primal value."""
         problem = self.problem
         loss, gain, rising, falling = sums
-        violation = max(rising - falling if problem.free_intercept else max(rising, -falling), 0.0)
+        violation = violation_of(rising, falling, problem.free_intercept)
         norm, dual = problem.norm(w), gain - problem.norm(self.pull)
         # A huge C multiplies the rounding error of rows on the margin. Moving them just beyond it costs far less.
         excess = 2 * max(rising, -falling, 0.0) + 16 * EPSILON
@@ -86,7 +82,7 @@ class Duals:
 
         def add(tile: slice) -> tuple[float, float, float, float]:
             rows = problem.target[tile], problem.cost[tile], problem.side[tile], self.share[tile], residual[tile]
-            return _sum_rows(*rows, problem.epsilon, problem.squared, excess, slack)
+            return sum_rows(*rows, problem.epsilon, problem.squared, excess, slack)
 
         size = self.features.size
         loss, gain, rising, falling = zip(*tiled(self.features.threads, add, size, 2 * STATE_WORK * size), strict=True)
@@ -98,12 +94,12 @@ class Duals:
 
     def imbalance(self) -> tuple[float, float, float]:
         """Σβ, the room that the free shares have, and the sum of the positive β."""
-        return _imbalance(self.share, self.problem.cost, self.problem.cap)
+        return imbalance(self.share, self.problem.cost, self.problem.cap)
 
     def spread(self, total: float, room: float, positive: float) -> None:
         """Take these rows' part of the `imbalance` of all the rows."""
         change = np.empty(self.features.size)
-        if moved := _balance_shares(self.share, self.problem.cost, self.problem.cap, total, room, positive, change):
+        if moved := balance_shares(self.share, self.problem.cost, self.problem.cap, total, room, positive, change):
             self.pull += self.features.combine(change, moved)
 
     def _as_the_duals_have_it(self, w: Vector, search: Search) -> Vector:
@@ -115,8 +111,13 @@ class Duals:
         return w + drift
 
 
+@also_compiled
+def violation_of(rising: float, falling: float, free_intercept: bool) -> float:
+    return max(rising - falling if free_intercept else max(rising, -falling), 0.0)
+
+
 @jit
-def _sum_rows(
+def sum_rows(
     target: Vector,
     cost: Vector,
     side: Array,
@@ -147,7 +148,7 @@ def _sum_rows(
 
 
 @jit
-def _imbalance(share: Vector, cost: Vector, cap: float) -> tuple[float, float, float]:
+def imbalance(share: Vector, cost: Vector, cap: float) -> tuple[float, float, float]:
     total, room, positive = 0.0, 0.0, 0.0
     for row in range(len(share)):
         size = abs(share[row])
@@ -158,7 +159,7 @@ def _imbalance(share: Vector, cost: Vector, cap: float) -> tuple[float, float, f
 
 
 @jit
-def _balance_shares(
+def balance_shares(
     share: Vector, cost: Vector, cap: float, total: float, room: float, positive: float, change: Vector
 ) -> int:
     """Spread the imbalance over the free shares if they have room, so that the others stay exactly at their limits."""

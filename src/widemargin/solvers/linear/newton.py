@@ -13,6 +13,7 @@ import numpy as np
 
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.certificate import Duals
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
 from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
@@ -30,7 +31,7 @@ _FIRST_SIGMA, _WARM_SIGMA = 0.5, 10.0
 _STIFFEST_SQUARE = 1e7
 _NARROWEST_BAND = 1e-11
 _LEAST_SCREENED_WORK = 1e5
-_REACH = 2.0
+REACH = 2.0
 
 
 class RowState(NamedTuple):
@@ -51,22 +52,37 @@ class Schedule:
 
     def __init__(self, features: Features, cost: Vector, unit: float) -> None:
         """`unit` is the size of the targets."""
-        stiffness = float(cost.mean()) * features.typical_square
+        self.stiffness = stiffness = float(cost.sum()) / len(cost) * features.typical_square
         self.sigma = min(_FIRST_SIGMA / unit, _FIRST_STIFFNESS / stiffness if 0 < stiffness < math.inf else math.inf)
-        self._unit, self._rounds = unit, 0
+        self.unit, self._rounds = unit, 0
 
     def advance(self, steps: int, search: Search) -> bool:
         """Raise σ after a round of that many steps. Returns whether another round is worth trying."""
         self._rounds += 1
-        if steps < MOST_STEPS and self.sigma < math.inf:
-            growth = 10.0 if steps <= 2 else 5.0 if steps <= 5 else 3.0
-            self.sigma = min(self.sigma * growth, 1 / (_NARROWEST_BAND * self._unit))
+        self.sigma = next_sigma(self.sigma, steps, self.unit)
         # Columns of very different scales leave long plateaus while the band is wide.
-        wide = self.sigma * self._unit < 1e3
+        wide = self.sigma * self.unit < 1e3
         if search.converged:
             return search.idle_rounds < (12 if wide else 3)
         search.idle_rounds *= not wide
         return search.idle_rounds < 10 and self._rounds < _MOST_ROUNDS
+
+
+@also_compiled
+def next_sigma(sigma: float, steps: int, unit: float) -> float:
+    if steps >= MOST_STEPS or sigma == math.inf:
+        return sigma
+    return min(sigma * (10.0 if steps <= 2 else 5.0 if steps <= 5 else 3.0), 1 / (_NARROWEST_BAND * unit))
+
+
+def first_schedule(features: Features, problem: LinearProblem, has_w: object, has_shares: object) -> Schedule:
+    """The schedule for a start that has these parts."""
+    schedule = Schedule(features, problem.cost, problem.unit)
+    if has_w:  # A start from a sample is the nearer, the more rows there are for each column.
+        schedule.sigma *= _WARM_SIGMA if has_shares else min(max(features.size / features.width / 25, 2), _WARM_SIGMA)
+    if problem.squared and schedule.stiffness < _STIFFEST_SQUARE:
+        schedule.sigma = math.inf
+    return schedule
 
 
 def solve_by_newton(
@@ -75,14 +91,8 @@ def solve_by_newton(
     """Leave the best point found in `search`."""
     duals, w, bounds = _first_point(features, problem, search, start, state)
     system = state.factored(features.size, features.width) if features.width <= WIDEST_FACTOR else state.iterative
-    schedule = Schedule(features, problem.cost, float(np.abs(problem.target).mean()) or 1.0)
-    if w.any():  # A start from a sample is the nearer, the more rows there are for each column.
-        schedule.sigma *= (
-            _WARM_SIGMA if duals.share.any() else min(max(features.size / features.width / 25, 2), _WARM_SIGMA)
-        )
-    if problem.squared and problem.cost.mean() * features.typical_square < _STIFFEST_SQUARE:
-        schedule.sigma = math.inf
-    places, reach, closing = None, _REACH, schedule.sigma == math.inf
+    schedule = first_schedule(features, problem, w.any(), duals.share.any())
+    places, reach, closing = None, REACH, schedule.sigma == math.inf
     while not search.finished and math.isfinite(bounds.primal):
         earlier, before = duals.residual, bounds
         new_w, steps = _minimise(state.subproblem(duals, schedule.sigma, places), system, w, search, bounds, closing)
@@ -113,8 +123,13 @@ def _first_point(
 
 def small_gradient(features: Features, search: Search, objective: float) -> float:
     """The size of ‖w − Xᵀβ‖² that spoils neither the gap nor the scores."""
-    in_scores = (0.02 * search.aim.violation) ** 2 / (features.typical_square or 1.0)
-    return min(0.1 * search.aim.gap * max(objective, 0.0), in_scores)
+    return gradient_floor(search.aim.gap, search.aim.violation, features.typical_square, objective)
+
+
+@also_compiled
+def gradient_floor(gap: float, violation: float, typical_square: float, objective: float) -> float:
+    in_scores = (0.02 * violation) ** 2 / (typical_square if typical_square else 1.0)
+    return min(0.1 * gap * max(objective, 0.0), in_scores)
 
 
 def _nearly_there(duals: Duals, w: Vector, bounds: Bounds, search: Search) -> bool:

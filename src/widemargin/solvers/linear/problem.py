@@ -16,6 +16,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.jit import also_compiled
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report, Status
 
@@ -38,6 +39,15 @@ class LinearProblem:
     def cap(self) -> float:
         """The largest size of a share."""
         return math.inf if self.squared else 1.0
+
+    @property
+    def unit(self) -> float:
+        """The size of the targets."""
+        return 1.0 if self.side[0] else float(np.abs(self.target).sum()) / len(self.target) or 1.0
+
+    def limits(self) -> tuple[Vector, Vector]:
+        """Each row's least and greatest share."""
+        return np.where(self.side > 0, 0.0, -self.cap), np.where(self.side < 0, 0.0, self.cap)
 
     def norm(self, w: Vector) -> float:
         """½‖w‖²."""
@@ -66,9 +76,14 @@ class Bounds:
 
     @property
     def gap(self) -> float:
-        if not math.isfinite(self.primal - self.dual):
-            return math.inf
-        return (self.primal - self.dual) / max(self.primal, abs(self.dual)) if self.primal > max(self.dual, 0) else 0.0
+        return relative_gap(self.primal, self.dual)
+
+
+@also_compiled
+def relative_gap(primal: float, dual: float) -> float:
+    if not abs(primal - dual) < math.inf:
+        return math.inf
+    return (primal - dual) / max(primal, abs(dual)) if primal > max(dual, 0.0) else 0.0
 
 
 @dataclass(frozen=True)

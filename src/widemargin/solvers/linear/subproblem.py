@@ -55,7 +55,7 @@ class Subproblem:
 
         def add(tile: slice) -> tuple[float, float]:
             rows = self._z[tile], self._motion[tile], self._share[tile], self.cost[tile], self._side[tile]
-            return _probe_rows(*rows, step * self.sigma, *self._shape)
+            return probe_rows(*rows, step * self.sigma, *self._shape)
 
         size = len(self._z)
         growth, curvature = zip(*tiled(self.features.threads, add, size, STATE_WORK * size / 2), strict=True)
@@ -67,7 +67,7 @@ class Subproblem:
         def move(tile: slice) -> tuple[int, int, float, float]:
             rows = self._z[tile], self._motion[tile], self._share[tile], self.cost[tile], self._side[tile]
             state = self._anchor[tile], self.regime[tile], self._change[tile]
-            return _advance_rows(*rows, *state, step * self.sigma, *self._shape)
+            return advance_rows(*rows, *state, step * self.sigma, *self._shape)
 
         size = len(self._z)
         crossed, moved, distance, mass = zip(*tiled(self.features.threads, move, size, STATE_WORK * size), strict=True)
@@ -81,7 +81,7 @@ class Subproblem:
 def rows_in_play(duals: Duals, sigma: float, earlier: Vector, reach: float) -> Indices | None:
     """The rows that may enter the band if residuals move `reach` times as far again; None if that is most rows."""
     problem, near = duals.problem, np.empty(len(earlier), np.bool_)
-    _mark_near(duals.share, duals.residual, earlier, problem.side, sigma, reach, sigma * problem.epsilon, near)
+    mark_near(duals.share, duals.residual, earlier, problem.side, sigma, reach, sigma * problem.epsilon, near)
     return np.flatnonzero(near) if 0 < 2 * np.count_nonzero(near) < len(near) else None
 
 
@@ -92,7 +92,7 @@ def _share_at(z: float, side: int, flat: float, cap: float) -> float:
 
 
 @jit
-def _probe_rows(
+def probe_rows(
     z: Vector, motion: Vector, share: Vector, cost: Vector, side: Array, step: float, flat: float, cap: float
 ) -> tuple[float, float]:
     growth, curvature = 0.0, 0.0
@@ -104,7 +104,7 @@ def _probe_rows(
 
 
 @jit
-def _advance_rows(
+def advance_rows(
     z: Vector,
     motion: Vector,
     share: Vector,
@@ -136,7 +136,7 @@ def _advance_rows(
 
 
 @jit
-def _mark_near(
+def mark_near(
     share: Vector, residual: Vector, earlier: Vector, side: Array, sigma: float, reach: float, flat: float, near: Array
 ) -> None:
     usual = 0.0

@@ -5,33 +5,36 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.operators.feature_loops import Storage, add_outer
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.jit import jit
+from widemargin.runtime.lapack import factorise
 from widemargin.solvers.linear.problem import Search
 from widemargin.solvers.linear.subproblem import Subproblem
 
 _JITTER = 1e-14
+DAMPING = 1e-3
 # Rows that leave the band are subtracted. Start afresh once the rounding error of that could reach 1e-10.
 _LARGEST_CANCELLATION = 1e5
 _CG_REDUCTION, _CG_STEPS = 0.03, 500
 
 
+@jit
 def cholesky(matrix: Array, scale: float, diagonal: Vector) -> Array:
     """A factor of scale·matrix + diag(diagonal) from the lower triangle, with as little jitter as rounding allows."""
-    jitter = _JITTER
+    jitter, factor = _JITTER, np.empty((len(matrix), len(matrix)))
     while True:
-        system = scale * matrix
-        entries = system.reshape(-1)[:: len(system) + 1]
-        entries += diagonal
-        entries *= 1 + jitter
-        factor: Array
-        factor, failed = lapack.dpotrf(system.T, lower=False, overwrite_a=True, clean=False)
-        if not failed or jitter > 1:  # Only overflow fails that far, and the caller sees it in the direction.
+        for row in range(len(matrix)):
+            for column in range(row):
+                factor[row, column] = scale * matrix[row, column]
+            factor[row, row] = (scale * matrix[row, row] + diagonal[row]) * (1 + jitter)
+        if factorise(factor) or jitter > 1:  # Only overflow fails that far, and the caller sees it in the direction.
             return factor
         jitter *= 100
 
 
 def solve_factored(factor: Array, right: Vector) -> Vector:
-    solution: Vector = lapack.dpotrs(factor, right, lower=False)[0]
+    solution: Vector = lapack.dpotrs(factor.T, right, lower=False)[0]
     return solution
 
 
@@ -57,7 +60,7 @@ def damped(rows: Subproblem, band_size: int) -> Vector:
     """The penalty's diagonal. With an empty band nothing else holds a free intercept."""
     diagonal = rows.duals.penalty
     if not band_size and not diagonal[-1]:
-        diagonal = np.append(diagonal[:-1], 1e-3 * rows.sigma * rows.cost.mean())
+        diagonal = np.append(diagonal[:-1], DAMPING * rows.sigma * rows.cost.mean())
     return diagonal
 
 
@@ -108,6 +111,44 @@ class Factored:
             left_behind[rows.places] = 0
             self.gram -= rows.duals.features.gram(rows.duals.problem.cost * left_behind)
             self._counted -= left_behind
+
+
+@jit
+def track_band(
+    storage: Storage,
+    rows: Indices,
+    cost: Vector,
+    regime: Array,
+    counted: Array,
+    change: Vector,
+    gram: Array,
+    peak: Vector,
+    block: Array,
+    diagonal: Vector,
+    sigma: float,
+) -> int:
+    """`Factored.update` for compiled callers. `change` and `block` are scratch. Returns the size of the band."""
+    changed, band_size = 0, 0
+    for place in range(len(rows)):
+        now = regime[place] & 1
+        change[place] = cost[place] * (now - counted[place])
+        changed, band_size, counted[place] = changed + (now != counted[place]), band_size + now, now
+    afresh = changed >= band_size
+    if changed and not afresh:
+        add_outer(storage, rows, change, block, gram)
+    for column in range(len(gram)):
+        peak[column] = max(peak[column], gram[column, column])
+        afresh |= peak[column] > _LARGEST_CANCELLATION * (gram[column, column] + diagonal[column] / sigma)
+    if afresh:
+        for place in range(len(rows)):
+            change[place] = cost[place] * counted[place]
+        for column in range(len(gram)):
+            for other in range(column + 1):
+                gram[column, other] = 0.0
+        add_outer(storage, rows, change, block, gram)
+        for column in range(len(gram)):
+            peak[column] = gram[column, column]
+    return band_size
 
 
 class Band:

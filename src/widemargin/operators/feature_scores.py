@@ -1,0 +1,98 @@
+"""The scores of new rows on fitted hyperplanes, in one pass that also finds out whether the rows are valid.
+
+A NaN or an infinity in a row makes its scores NaN or infinite, so the rows themselves need no check.
+"""
+
+import math
+
+import numpy as np
+
+from widemargin.operators.features import tiled
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from widemargin.runtime.jit import jit
+from widemargin.runtime.job import running
+
+# Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
+_LEAST_THREADED = 1e6
+_CONVERTED_VALUES = 2**17
+
+
+def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None, winners: bool) -> Array | None:
+    """Each row's float64 score on each hyperplane or, with `winners`, its class. None if a row has no finite score.
+
+    X is a float array in any layout, or CSR with unchecked indices. Weights in Fortran order are not copied.
+    """
+    size, planes, dense = X.shape[0], len(weights), isinstance(X, np.ndarray)
+    if X.shape[1] != weights.shape[1]:
+        raise ValueError(f"X has {X.shape[1]} features, but the model has weights for {weights.shape[1]}.")
+    work = X.size * (1 + planes / 8) if dense else len(X.data) * (4 + planes / 2)
+    by_column = weights.T if dense else frozen(np.ascontiguousarray(weights.T, dtype=np.float64))
+    out = np.empty(size, np.int64) if winners else np.empty((size, planes))
+    if dense and np.count_nonzero(weights[0]) < X.shape[1] and not weights.any(axis=0).all():
+        by_column = np.column_stack([by_column, np.ones(X.shape[1])])  # BLAS may skip a column with no weight.
+    intercepts = np.full(planes, intercepts, np.float64)  # Users also set one number, as scikit-learn does.
+
+    def score(tile: slice) -> bool:
+        sums = _dense_sums(X[tile], by_column) if dense else _sparse_sums(X, tile, by_column)
+        if sums is None or not _finish(sums, intercepts, out[tile] if winners else np.empty(0, np.int64)):
+            return False
+        if not winners:
+            out[tile] = sums[:, :planes]
+        return True
+
+    if work < _LEAST_THREADED:
+        return out if score(slice(0, size)) else None
+    with running("", n_jobs) as job:
+        return out if all(tiled(job.threads, score, size, work)) else None
+
+
+def _dense_sums(X: Array, by_column: Array) -> Array:
+    sums = np.empty((len(X), by_column.shape[1]))
+    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // X.shape[1])
+    with np.errstate(all="ignore"):
+        for first in range(0, len(X), step):
+            np.matmul(X[first : first + step].astype(np.float64, copy=False), by_column, out=sums[first : first + step])
+    return sums
+
+
+def _sparse_sums(X: Matrix, tile: slice, by_column: Array) -> Array | None:
+    sums, starts = np.zeros((tile.stop - tile.start, by_column.shape[1])), X.indptr[tile.start : tile.stop + 1]
+    valid = len(starts) > len(sums) and _add_entries(frozen(X.data), frozen(X.indices), frozen(starts), by_column, sums)
+    return sums if valid else None
+
+
+@jit
+def _add_entries(values: Array, columns: Array, starts: Array, by_column: Array, sums: Array) -> bool:
+    """Returns whether the indices are in range."""
+    width, planes = np.uint64(by_column.shape[0]), np.uint64(by_column.shape[1])
+    for row in range(len(sums)):
+        if not 0 <= starts[row] <= starts[row + 1] <= min(len(values), len(columns)):
+            return False
+        alone = 0.0
+        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
+            column, value = np.uint64(columns[at]), values[at]
+            if column >= width:
+                return False
+            if planes == 1:
+                alone += value * by_column[column, 0]
+            else:
+                for plane in range(planes):
+                    sums[row, plane] += value * by_column[column, plane]
+        sums[row, 0] += alone
+    return True
+
+
+@jit
+def _finish(sums: Array, intercepts: Vector, winners: Indices) -> bool:
+    """Add the intercepts, and fill `winners` unless it is empty. Returns whether all the sums are finite."""
+    finite = True
+    for row in range(len(sums)):
+        winner, best = 0, -math.inf
+        for plane in range(len(intercepts)):
+            score = sums[row, plane] = sums[row, plane] + intercepts[plane]
+            finite &= abs(score) < math.inf
+            winner, best = (plane, score) if score > best else (winner, best)
+        finite &= abs(sums[row, -1]) < math.inf
+        if len(winners):
+            winners[row] = winner if len(intercepts) > 1 else int(best > 0)
+    return finite
