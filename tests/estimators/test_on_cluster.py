@@ -17,7 +17,8 @@ import pandas as pd
 import psutil
 import pytest
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import clone, is_classifier
+from sklearn.metrics import accuracy_score, r2_score
 
 import widemargin
 from tests.linear_oracle import objective
@@ -38,7 +39,7 @@ def client():
         # Or the cluster retires a worker that is down at a fixed time after an earlier loss.
         dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
         distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        distributed.Client(cluster, direct_to_workers=True) as client,
+        distributed.Client(cluster) as client,
     ):
         yield client
 
@@ -132,11 +133,74 @@ def test_class_weights_and_a_warm_start(client):
     np.testing.assert_allclose(model.decision_function(X), local.decision_function(X), atol=1e-4)
 
 
+def sparse_chunks(X):
+    return da.from_array(sparse.csr_matrix(X), chunks=((300, 0, X.shape[0] - 300), -1), asarray=False)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_sparse_chunks_for_a_kernel(client, kernel):
+    common, y = blob(2100, 3)
+    X = sparse.hstack([common, sparse.random_array((2100, 900), density=0.004, rng=0)], format="csr")
+    model = SVC(kernel=kernel, tol=TOL).fit(sparse_chunks(X), y)
+    assert sparse.issparse(model.support_vectors_)
+    assert_same_optimum(model, X.toarray(), y)
+    np.testing.assert_array_equal(model.predict(sparse_chunks(X)).compute(), model.predict(X))
+
+
+def test_the_driver_may_hold_fewer_rows_than_move(client, monkeypatch):
+    monkeypatch.setattr(ShardedRows, "batch", 300)
+    X, y = CASES["kernel"][1]
+    assert_same_optimum(SVC(tol=TOL).fit(ragged(X), y), X, y)
+
+
+def test_persisted_chunks_are_used_where_they_lie_and_left_alone(client):
+    def rows_of_a_blob(_, block_info=None):
+        return blob(70_000, 50)[0][slice(*block_info[0]["array-location"][0])]
+
+    X, y = blob(70_000, 50)
+    weights = np.where(np.arange(70_000) < 21_000, 0.0, np.arange(70_000) % 3)
+    chunks = (21_000, 500, 21_000, 21_000, 6500), (50,)
+    lazy = da.zeros(X.shape, chunks=chunks).map_blocks(rows_of_a_blob, meta=X[:0]).persist()
+    assert_same_optimum(LinearSVC(tol=1e-7).fit(lazy, y, weights), X, y, weights)
+    assert_same_optimum(LinearSVC(tol=1e-7, loss="hinge").fit(lazy, y), X, y)
+    assert lazy.sum().compute() == pytest.approx(X.sum())
+    del lazy
+    gc.collect()
+    assert_nothing_left(client)
+
+
+def test_rounds_may_go_through_the_scheduler(client, monkeypatch):
+    monkeypatch.setattr(client, "direct_to_workers", False)
+    X, y = blob(2500)
+    for model in LinearSVC(tol=TOL), SVC(tol=TOL):
+        assert_same_optimum(model.fit(ragged(X), y), X, y)
+
+
+@pytest.mark.parametrize("model", [LinearSVC(), SVC(), LinearSVR(), SVR(), SVCCV(Cs=[1], gammas=[1])], ids=repr)
+def test_score_takes_frames_and_unknown_sizes(client, model):
+    X, y = blob(200)
+    table = pd.DataFrame(X, columns=["a", "b"]).assign(label=y, weight=np.arange(200) % 3)
+    lazy = dd.from_pandas(table, npartitions=4).shuffle("label", shuffle_method="tasks")
+    lazy, table = lazy[lazy.a > -1], table[table.a > -1]
+    predicted = model.fit(table[["a", "b"]], table.label).predict(table[["a", "b"]])
+    metric = accuracy_score if is_classifier(model) else r2_score
+    wanted = metric(table.label, predicted, sample_weight=table.weight)
+    assert model.score(lazy[["a", "b"]], lazy.label, lazy.weight) == pytest.approx(wanted)
+
+
+def test_a_sharded_search_scores_probabilities(client):
+    X, y = blob(150)
+    table = pd.DataFrame(X, columns=["a", "b"])
+    model = SVCCV(Cs=[1, 10], gammas=[0.5], cv=2, probability=True, scoring="neg_log_loss", tol=TOL)
+    wanted = clone(model).fit(table, y).cv_results_["mean_test_score"]
+    model.fit(dd.from_pandas(table, npartitions=3), y)
+    np.testing.assert_allclose(model.cv_results_["mean_test_score"], wanted, atol=2e-3)
+
+
 def test_wide_sparse_chunks(client):
     X = sparse.random_array((800, 3100), density=0.01, format="csr", rng=0)
     y = X @ np.cos(np.arange(3100)) > 0
-    lazy = da.from_array(sparse.csr_matrix(X), chunks=(300, -1), asarray=False)
-    assert_same_optimum(LinearSVC(tol=1e-7).fit(lazy, y), X, y)
+    assert_same_optimum(LinearSVC(tol=1e-7).fit(sparse_chunks(X), y), X, y)
 
 
 def test_the_other_formulations_and_probabilities(client):
@@ -224,6 +288,14 @@ def test_a_search_spreads_its_gammas(client, search, data, monkeypatch):
         np.testing.assert_allclose(model.fit(*data).cv_results_["mean_test_score"], wanted, atol=1e-9)
     gc.collect()
     assert_nothing_left(client)
+
+
+@pytest.mark.parametrize("chunked", [ragged, sparse_chunks])
+def test_a_search_takes_its_scale_from_all_the_shards(client, chunked):
+    X, y = by_class(*blob(400, 3))
+    X = X * [1, 2, 3] + 5 * y[:, None]
+    found = SVCCV(Cs=[1], gammas=1, cv=2).fit(chunked(X), y)
+    assert found.gamma_ == pytest.approx(1 / X.var(axis=0).sum(), rel=5e-3)
 
 
 def test_the_example_saves_a_model(client, tmp_path, monkeypatch):

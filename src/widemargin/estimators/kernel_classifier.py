@@ -5,13 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
-from widemargin.estimators.on_cluster import lazy_on_dask
+from widemargin.estimators.on_cluster import Classifier, lazy_on_dask
 from widemargin.estimators.validation import check_labels, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
@@ -28,7 +27,7 @@ def wants_probabilities(estimator: Any) -> bool:
     return True
 
 
-class KernelClassifier(ClassifierMixin, MarginsMixin, KernelMachine):
+class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
     class_weight: Any
     decision_function_shape: str
     break_ties: bool

@@ -16,7 +16,7 @@ from widemargin.estimators.on_cluster import placed_for_kernels
 from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_unless_converged
-from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes, thread_count
@@ -141,9 +141,7 @@ class KernelMachine(Versioned, BaseEstimator):
         labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
         support, coefficients, counts = pack(machines, labels, classes)
         sign = -1.0 if classes == 2 else 1.0  # With two classes, a positive score means the second.
-        in_storage = (
-            _sparse_like_scikit_learn if sparse.issparse(X) and problems.data.choice.has_features else np.asarray
-        )
+        in_storage = _sparse_like_scikit_learn if holds_sparse(X) and problems.data.choice.has_features else np.asarray
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
         if callable(self.kernel):
             self.support_vectors_ = take_rows(X, support)

@@ -3,12 +3,11 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
-from widemargin.estimators.on_cluster import check_columns, common_weight, lazy_on_dask, placed
+from widemargin.estimators.on_cluster import Classifier, check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import InvalidParameterError, check_parameters, one_of
 from widemargin.estimators.validation import all_or_nothing, check_labels, check_rows, check_weights, class_weights
 from widemargin.operators.cluster.shard import is_collection
@@ -24,7 +23,7 @@ _RULES = LINEAR_RULES | {
 }
 
 
-class LinearSVC(ClassifierMixin, MarginsMixin, LinearModel):
+class LinearSVC(Classifier, MarginsMixin, LinearModel):
     """A linear support vector classifier, solved to a certified gap.
 
     It minimises ½‖w‖² (or ‖w‖₁) + C·Σ loss(y·(w·x + b)). Unlike scikit-learn's, it leaves b out of the norm, so

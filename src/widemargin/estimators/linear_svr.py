@@ -2,10 +2,8 @@
 
 from typing import Any, Self
 
-from sklearn.base import RegressorMixin
-
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
-from widemargin.estimators.on_cluster import check_columns, common_weight, lazy_on_dask, placed
+from widemargin.estimators.on_cluster import Regressor, check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import check_parameters, one_of
 from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights
 from widemargin.operators.cluster.shard import is_collection
@@ -17,7 +15,7 @@ from widemargin.training.linear_models import fit_regression
 _RULES = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
 
-class LinearSVR(RegressorMixin, LinearModel):
+class LinearSVR(Regressor, LinearModel):
     """Linear support vector regression, solved to a certified gap.
 
     It minimises ½‖w‖² + C·Σ max(0, |y − w·x − b| − ε), or the same with each loss squared. Unlike scikit-learn's,

@@ -2,22 +2,77 @@
 
 import copy
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeVar, cast
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any, NoReturn, TypeVar, cast
 
 import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
 from widemargin.estimators.validation import check_labels, check_weights
 from widemargin.operators.cluster.rows import ShardedRows, sharded
 from widemargin.operators.cluster.shard import Shard, is_collection
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.training.linear_sharded import weights_of
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+_PREDICTED = SimpleNamespace(predict=lambda predicted: predicted)  # For scikit-learn to score predictions as they are.
+
+
+@dataclass(frozen=True, eq=False)
+class RowsElsewhere:
+    """What a scorer is handed in place of a fold's sharded rows. Kernel models fit and predict on it."""
+
+    whole: ShardedRows
+    rows: Indices
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.whole.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __array__(self, *given: Any, **options: Any) -> NoReturn:
+        raise ValueError("On a Dask collection, `scoring` may pass X to the model's methods, but cannot read it.")
+
+    def batches(self) -> Iterator[Any]:
+        """The rows as the model was fitted on them, a few at a time."""
+        header, step = self.whole.header, self.whole.batch
+        for first in range(0, len(self.rows), step):
+            values = self.whole[self.rows[first : first + step]]
+            yield type(header)(values, columns=header.columns) if hasattr(header, "columns") else values
+
+    def among_all(self, y: Array, weights: Vector) -> tuple[ShardedRows, Array, Vector]:
+        """The same fit on all the rows, of which the others have no weight."""
+        targets = np.repeat(y[:1], len(self.whole))
+        targets[self.rows] = y
+        return self.whole, targets, np.bincount(self.rows, weights, len(targets)).astype(np.float64)
+
+
+class Classifier(ClassifierMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of the rows, by weight, that `predict` gets right."""
+        return float(ClassifierMixin.score(_PREDICTED, *_computed(self.predict(X), y, sample_weight)))
+
+
+class Regressor(RegressorMixin):
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The coefficient of determination, R², of `predict`."""
+        return float(RegressorMixin.score(_PREDICTED, *_computed(self.predict(X), y, sample_weight)))
+
+
+def _computed(*columns: Any) -> Sequence[Any]:
+    if not any(map(is_collection, columns)):
+        return columns
+    from widemargin.operators.cluster.lazy import columns_together
+
+    return columns_together(*columns)
 
 
 def lazy_on_dask(method: Method) -> Method:
@@ -25,6 +80,8 @@ def lazy_on_dask(method: Method) -> Method:
 
     @functools.wraps(method)
     def either(self: Any, X: Any) -> Any:
+        if isinstance(X, RowsElsewhere):
+            return np.concatenate([method(self, batch) for batch in X.batches()])
         if not is_collection(X):
             return method(self, X)
         from widemargin.operators.cluster.lazy import map_rows
@@ -61,15 +118,13 @@ def placed(X: Any, y: Any, sample_weight: Any, job: Job) -> Iterator[Any]:
 def placed_for_kernels(estimator: Any, X: Any, y: Any, sample_weight: Any, job: Job) -> Iterator[tuple[Any, Any, Any]]:
     """The same, with y and the weights on the driver, where the kernel solver keeps a few numbers for each row."""
     if not is_collection(X):
-        yield X, y, sample_weight
+        yield X.among_all(y, sample_weight) if isinstance(X, RowsElsewhere) else (X, y, sample_weight)
         return
     _refuse_kernels_without_features(estimator)
     if estimator.device != "cpu":
         raise ValueError("A Dask collection is fitted on the workers' CPUs, so it needs device='cpu'.")
     lazy_y, lazy_weights = (each if is_collection(each) else None for each in (y, sample_weight))
     with placed(X, lazy_y, lazy_weights, job) as rows:
-        if rows.is_sparse:
-            raise ValueError("Kernel models need dense Dask chunks. Convert them, or use LinearSVC or LinearSVR.")
         weights = rows.column("sample_weight") if is_collection(sample_weight) else sample_weight
         yield rows, rows.column("y") if is_collection(y) else y, weights
 

@@ -3,11 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.base import RegressorMixin
-
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_machine import KERNEL_RULES, KernelMachine
-from widemargin.estimators.on_cluster import lazy_on_dask
+from widemargin.estimators.on_cluster import Regressor, lazy_on_dask
 from widemargin.estimators.parameters import POSITIVE, keep_parameters
 from widemargin.estimators.validation import check_targets
 from widemargin.runtime.arrays import Vector
@@ -16,7 +14,7 @@ from widemargin.training.pairs import Problems
 from widemargin.training.task import Data, Formulation
 
 
-class KernelRegressor(RegressorMixin, KernelMachine):
+class KernelRegressor(Regressor, KernelMachine):
     C: float
 
     def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:

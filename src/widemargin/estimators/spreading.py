@@ -1,10 +1,9 @@
-"""A search on a Dask cluster: its gammas as tasks of joblib's Dask back end, or its folds on sharded rows."""
+"""A search's gammas as tasks of joblib's Dask back end."""
 
 import pickle
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 import joblib
 import numpy as np
@@ -42,18 +41,3 @@ def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *giv
 def _call(method: Callable[..., Any], packed: Array, given: bytes) -> bytes:
     """Arguments and result travel pickled, because Dask would turn their named tuples into plain ones."""
     return pickle.dumps(method(pickle.loads(packed.data), *pickle.loads(given)))
-
-
-@dataclass(frozen=True, eq=False)
-class RowsElsewhere:
-    """What a scorer is handed in place of a fold's sharded rows. Their scores are known, so most never look."""
-
-    shape: tuple[int, int]
-
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __array__(self, *given: Any, **options: Any) -> NoReturn:
-        raise ValueError(
-            "On a Dask collection, `scoring` may use only `predict` and `decision_function` on the held-out rows."
-        )

@@ -14,7 +14,8 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import check_cv
 
 from widemargin.estimators.held_out import HeldOutModel
-from widemargin.estimators.spreading import RowsElsewhere, on_dask_back_end, spread
+from widemargin.estimators.on_cluster import RowsElsewhere
+from widemargin.estimators.spreading import on_dask_back_end, spread
 from widemargin.estimators.validation import class_weights
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
@@ -152,7 +153,7 @@ class Trials:
 
     def _part(self, rows: Indices, train: Indices) -> Any:
         if isinstance(self._X, ShardedRows):
-            return RowsElsewhere((len(rows), self._X.shape[1]))
+            return RowsElsewhere(self._X, rows)
         return self._X[np.ix_(rows, train)] if self._owner.kernel == "precomputed" else take_rows(self._X, rows)
 
     def results(self) -> dict[str, Any]:

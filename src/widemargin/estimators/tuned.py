@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_classifier import wants_probabilities
+from widemargin.estimators.on_cluster import Classifier, Regressor
 from widemargin.estimators.parameters import keep_parameters
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.searching import KernelSearch
@@ -19,7 +19,7 @@ from widemargin.training.search import Axis
 
 
 @documented
-class SVCCV(ClassifierMixin, KernelSearch):
+class SVCCV(Classifier, KernelSearch):
     """`SVC` with C and gamma chosen by cross-validation, reusing kernel values and earlier solutions.
 
     Parameters
@@ -93,7 +93,7 @@ class SVCCV(ClassifierMixin, KernelSearch):
 
 
 @documented
-class SVRCV(RegressorMixin, KernelSearch):
+class SVRCV(Regressor, KernelSearch):
     """`SVR` with C, gamma and ε chosen by cross-validation, reusing kernel values and earlier solutions.
 
     Parameters

@@ -44,8 +44,13 @@ class Layout:
             counts = counts[features]
         else:
             features, counts = np.unique(X.indices, return_counts=True)
-        common = len(features) if all_in_head else np.count_nonzero(counts >= _COMMON_SHARE * X.shape[0])
-        width = min(int(common), max(X.nnz, _FREE_HEAD_VALUES) // X.shape[0])
+        return Layout.counted(features, counts, X.shape[0], all_in_head)
+
+    @staticmethod
+    def counted(features: Indices, counts: Indices, rows: int, all_in_head: bool) -> "Layout":
+        """For sparse rows, of which `counts` have each of the `features`."""
+        common = len(features) if all_in_head else np.count_nonzero(counts >= _COMMON_SHARE * rows)
+        width = min(int(common), max(int(counts.sum()), _FREE_HEAD_VALUES) // rows)
         in_head = np.zeros(len(features), bool)
         in_head[np.argpartition(-counts, width - 1)[:width] if width else []] = True
         return Layout(features, np.where(in_head, np.cumsum(in_head), width + np.cumsum(~in_head)) - 1, width)

@@ -44,7 +44,7 @@ class Prepared:
 
     def __init__(self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool = False) -> None:
         self.function, self.formula, self.scale, self.by_differences = function, function.formula, function.scale, False
-        self.layout, self._lock = Layout.of(X), threading.Lock()
+        self.layout, self._lock = self._layout_of(X, False), threading.Lock()
         self._packed: list[tuple[Lattice, Array]] | None = None
         rows = self._arranged(X)
         centred = centred or function.shift_invariant
@@ -82,13 +82,16 @@ class Prepared:
         """Prepare new rows to meet this data."""
         return self._measured(self._arranged(X), threads)
 
+    def _layout_of(self, X: Matrix, all_in_head: bool) -> Layout:
+        return Layout.of(X, all_in_head)
+
     def _arranged(self, X: Matrix) -> Rows:
         if self.function.needs_non_negative and X.size and X.min() < 0:
             raise ValueError("Negative values in data passed to the chi2 kernel, which is for counts and histograms.")
         return self.layout.arrange(X)
 
     def _use_differences(self, X: Matrix, threads: Threads) -> bool:
-        layout = Layout.of(X, all_in_head=True)
+        layout = self._layout_of(X, True)
         rows = layout.arrange(X)
         if rows.tail is not None:
             return False  # Too wide to hold densely. The rounding scales then keep the report honest.

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.operators.cache import CachedKernel
+from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.operators.kernel import ROUNDING
 from widemargin.operators.stored import combine
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
@@ -125,7 +125,7 @@ class _FamilySolver:
                     break
                 series.parents[k] = k  # The full solver goes on from where the burst stopped.
             if fitted := self._solve_one(series, k):
-                if fitted.normal is not None and not sparse.issparse(self._task.data.X):
+                if fitted.normal is not None and not holds_sparse(self._task.data.X):
                     normals[first + k - 1] = fitted.normal
                 unfinished += [fitted.report] * (fitted.report.status != "converged")
             k += 1

@@ -16,8 +16,6 @@ from widemargin.training.kernels import take_rows
 from widemargin.training.pairs import Problems
 from widemargin.training.scorer import Scorer
 
-_FETCHED_VALUES = 2**22  # Held-out rows pass from a cluster through the driver this many values at a time.
-
 
 @dataclass(frozen=True)
 class Fold:
@@ -58,7 +56,7 @@ class HeldOut:
     ) -> list[Array]:
         """For each setting, what `reduce` makes of the fold's scores of shape (pairs, rows)."""
         data, first, pairs = self._data, fold * self._settings, len(self._relatives)
-        if isinstance(data.X, ShardedRows) and len(rows) > (step := max(1, _FETCHED_VALUES // data.X.shape[1])):
+        if isinstance(data.X, ShardedRows) and len(rows) > (step := data.X.batch):
             parts = (self.scores(fold, rows[at : at + step], reduce, tolerance) for at in range(0, len(rows), step))
             return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
         X, threads = take_rows(data.X, rows), self._job.threads

@@ -10,7 +10,6 @@ from scipy import sparse
 
 from widemargin.operators.cluster.kernel import ShardedKernel
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.computed import ComputedKernel
 from widemargin.operators.functions import FUNCTIONS, KernelFunction
 from widemargin.operators.gpu.availability import require
@@ -19,6 +18,7 @@ from widemargin.operators.prepared import Prepared
 from widemargin.operators.stored import CalledKernel, StoredKernel
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
+from widemargin.training.kernels_sharded import pooled
 
 KERNEL_NAMES = (*FUNCTIONS, "precomputed")
 _VALUES_A_PASS = 2**18
@@ -79,10 +79,7 @@ def _variance(X: Matrix, shares: Vector) -> float:
     """Of all the entries, with each row counted by its share."""
     width = X.shape[1]
     if isinstance(X, ShardedRows):
-        answers = X.surviving(lambda: X.ask([[(_moments, (part,))] for part in X.split(shares)]))
-        totals, means, variances = np.array([answer for answer in answers if answer]).T
-        means -= means[0]
-        return float(totals @ (variances + (means - totals @ means) ** 2))
+        return float(pooled(X, _moments, shares)[1])
     with np.errstate(over="ignore", invalid="ignore"):
         if sparse.issparse(X):
             counts = np.diff(X.indptr)
@@ -99,12 +96,10 @@ def _variance(X: Matrix, shares: Vector) -> float:
         return float(second / width - (first / width) ** 2)
 
 
-def _moments(shard: Shard, shares: Vector) -> tuple[float, float, float] | None:
-    """A shard's share of the weight, and the mean and variance of its entries."""
-    if not (total := float(shares.sum())):
-        return None
-    origin, shares = float(shard.X[shares.argmax(), 0]), shares / total
-    return total, origin + float(shares @ (shard.X.mean(axis=1, dtype=np.float64) - origin)), _variance(shard.X, shares)
+def _moments(X: Matrix, shares: Vector) -> tuple[float, float]:
+    """The mean and variance of a shard's entries."""
+    origin = float(X[shares.argmax(), 0])
+    return origin + float(shares @ (X.mean(axis=1, dtype=np.float64) - origin)), _variance(X, shares)
 
 
 def check_device(device: str, kernel: Any) -> None:

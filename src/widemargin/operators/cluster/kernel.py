@@ -1,8 +1,7 @@
 """The kernel operator on a cluster. Workers multiply their own rows by the rows that moved, which are sent to all.
 
-The driver computes a working set's small Gram matrix itself. It keeps the last working set and the rows that have
-ever moved, most of which end in the model as support vectors. Once the solver has narrowed down to rows that have
-mostly moved, the driver holds those too, and computes any product on them that is quicker than a round.
+The driver computes a working set's small Gram matrix itself. Once the solver has narrowed down to a few rows that
+have mostly moved, it also computes any product on them that is quicker than a round.
 """
 
 import copy
@@ -13,18 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.operators.cluster.recent import RecentRows
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.cluster.shard import Call, Shard
+from widemargin.operators.cluster.shard import Call, Shard, stacked
 from widemargin.operators.computed import ComputedKernel, Panels
 from widemargin.operators.functions import KernelFunction
 from widemargin.operators.kernel import Product
+from widemargin.operators.layout import Layout
 from widemargin.operators.prepared import Prepared
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
 _SAMPLE_ROWS = 127
 _ROUND_WORK = 2e10  # Multiply-adds for one shard: under a second, which is how soon a cancelled fit leaves a worker.
-_ROUND_VALUES = 2**22  # Broadcast at a time.
 _QUICKER_THAN_A_ROUND = 5e7
 _NAMES = itertools.count()
 
@@ -32,9 +32,20 @@ _NAMES = itertools.count()
 class _Shared(Prepared):
     """Prepared from a sample, and sent to every worker. A sample cannot vouch that all rows are on a lattice."""
 
-    def __init__(self, X: Array, function: KernelFunction, threads: Threads, centred: bool) -> None:
+    def __init__(
+        self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool, layouts: tuple[Layout, Layout]
+    ) -> None:
+        self._layouts = layouts
         super().__init__(X, function, threads, centred)
-        del self._lock
+        del self._lock, self._layouts
+
+    def _layout_of(self, X: Matrix, all_in_head: bool) -> Layout:
+        return self._layouts[all_in_head]
+
+    def _use_differences(self, X: Matrix, threads: Threads) -> bool:
+        widest = self._layouts[True]  # Rows outside the sample must have no tail either.
+        fits = widest.features is None or widest.head_width == len(widest.features)
+        return fits and super()._use_differences(X, threads)
 
     def on_lattice(self, threads: Threads) -> None:
         return None
@@ -53,9 +64,10 @@ class ShardedKernel:
         """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
         count = min(len(X), _SAMPLE_ROWS)
         sample = X[np.arange(count) * len(X) // count]
-        rough = _Shared(sample, function, threads, centred)
+        given = function, threads, centred and not X.is_sparse, _layouts(X)
+        rough = _Shared(sample, *given)
         farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
-        data = _Shared(np.vstack([sample, *farthest]), function, threads, centred)
+        data = _Shared(stacked([sample, *farthest]), *given)
         return ShardedKernel(_Source(X, data, threads), data.fastest_dtype)
 
     def rounding_scales(self) -> tuple[Vector, Vector]:
@@ -66,7 +78,7 @@ class ShardedKernel:
 
     def block(self, rows: Indices) -> Array:
         source = self._source
-        values = source.rows.surviving(lambda: source.features(rows, keep=False))
+        values = source.rows.surviving(lambda: source.recent.working_set(rows))
         return _on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
 
     def restrict(self, rows: Indices) -> Product:
@@ -81,9 +93,7 @@ class _Source:
         self.unused: list[int] = []
         """Restrictions that the workers may forget."""
         self.has_moved = np.zeros(len(rows), bool)
-        self._generation, self._kept = 0, 0
-        self._slots, self._held = np.full(len(rows), -1), np.empty((0, rows.shape[1]))
-        self._last_rows, self._last = np.full(1, -1), np.empty((1, rows.shape[1]))
+        self._generation, self.recent = 0, RecentRows(rows)
         first, second = rows.surviving(self._prepared).T.copy()
         self.scales = first, second
 
@@ -94,30 +104,6 @@ class _Source:
     def prepare(self) -> None:
         if self._generation != self.rows.generation:
             self._prepared()
-
-    def features(self, rows: Indices, keep: bool) -> Array:
-        values, slots = np.empty((len(rows), self.rows.shape[1])), self._slots[rows]
-        values[slots >= 0] = self._held[slots[slots >= 0]]
-        new = np.flatnonzero(slots < 0)
-        places = np.minimum(self._last_rows.searchsorted(rows[new]), len(self._last_rows) - 1)
-        recent = self._last_rows[places] == rows[new]
-        values[new[recent]] = self._last[places[recent]]
-        if not recent.all():
-            values[new[~recent]] = self.rows[rows[new[~recent]]]
-        if keep:
-            distinct, first = np.unique(rows[new], return_index=True)
-            self._keep(distinct, values[new[first]])
-        elif len(new):
-            order = new[rows[new].argsort()]
-            self._last_rows, self._last = rows[order], values[order]
-        return values
-
-    def _keep(self, rows: Indices, values: Array) -> None:
-        end = self._kept + len(rows)
-        if end > len(self._held):
-            earlier, self._held = self._held, np.empty((min(2 * end, len(self._slots)), values.shape[1]))
-            self._held[: self._kept] = earlier[: self._kept]
-        self._held[self._kept : end], self._slots[rows], self._kept = values, np.arange(self._kept, end), end
 
 
 class _Restriction:
@@ -131,7 +117,7 @@ class _Restriction:
         self._here: Panels | None = None
         self._step = max(
             1,
-            min(int(_ROUND_WORK * source.rows.shard_count / self._column_work), _ROUND_VALUES // source.rows.shape[1]),
+            min(int(_ROUND_WORK * source.rows.shard_count / self._column_work), source.rows.batch),
         )
         weakref.finalize(self, source.unused.append, self._name)
 
@@ -145,14 +131,15 @@ class _Restriction:
 
     def _panels_here(self) -> Panels | None:
         source, rows = self._source, self._rows
-        if self._here is None and 2 * np.count_nonzero(source.has_moved[rows]) >= len(rows):
-            kernel = _on_rows(source.data, source.features(rows, keep=True), source.threads, self._dtype)
+        few = len(rows) <= source.rows.batch
+        if self._here is None and few and 2 * np.count_nonzero(source.has_moved[rows]) >= len(rows):
+            kernel = _on_rows(source.data, source.recent.get(rows), source.threads, self._dtype)
             self._here = kernel.panels(np.arange(len(rows)))
         return self._here
 
     def _add(self, columns: Indices, weights: Vector, sums: Vector) -> None:
         source, X = self._source, self._source.rows
-        values, source.has_moved[columns] = source.features(columns, keep=True), True
+        values, source.has_moved[columns] = source.recent.moved(columns), True
         if len(columns) * self._column_work < _QUICKER_THAN_A_ROUND and (panels := self._panels_here()):
             sums += _sums(source.data, panels, self._dtype, values, weights, source.threads)
             return
@@ -170,7 +157,21 @@ class _Restriction:
                 sums[positions] += part
 
 
-def _on_rows(data: Prepared, X: Array, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
+def _layouts(X: ShardedRows) -> tuple[Layout, Layout]:
+    """The usual layout and the one with all in the head, for the features of all the shards."""
+    if not X.is_sparse:
+        return Layout(), Layout()
+    used, counts = map(np.concatenate, zip(*X.surviving(lambda: X.ask_all(_features_in_use)), strict=True))
+    features, places = np.unique(used, return_inverse=True)
+    counts = np.bincount(places, counts).astype(np.int64)
+    return Layout.counted(features, counts, len(X), False), Layout.counted(features, counts, len(X), True)
+
+
+def _features_in_use(shard: Shard) -> Any:
+    return np.unique(shard.X.indices, return_counts=True)
+
+
+def _on_rows(data: Prepared, X: Matrix, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
     """The local operator on other rows, with the same centre and formula."""
     other = copy.copy(data)
     other.own = data.side(X, threads)
@@ -178,7 +179,7 @@ def _on_rows(data: Prepared, X: Array, threads: Threads, dtype: np.dtype[Any] | 
 
 
 def _farthest_row(shard: Shard, data: Prepared) -> Any:
-    return shard.X[data.side(shard.X, shard.threads).column_scales.argmax()]
+    return shard.X[[data.side(shard.X, shard.threads).column_scales.argmax()]]
 
 
 def _prepare(shard: Shard, data: Prepared) -> Array:
@@ -193,7 +194,7 @@ def _forget(shard: Shard, names: list[int]) -> None:
 
 
 def _product(
-    shard: Shard, name: int, places: Indices | None, dtype: np.dtype[Any], columns: Array, weights: Vector
+    shard: Shard, name: int, places: Indices | None, dtype: np.dtype[Any], columns: Matrix, weights: Vector
 ) -> Any:
     data, panels = shard.state
     if places is not None:
@@ -202,7 +203,7 @@ def _product(
 
 
 def _sums(
-    data: Prepared, panels: Panels, dtype: np.dtype[Any], columns: Array, weights: Vector, threads: Threads
+    data: Prepared, panels: Panels, dtype: np.dtype[Any], columns: Matrix, weights: Vector, threads: Threads
 ) -> Any:
     kernel = _on_rows(data, columns, threads, dtype)
-    return kernel.sums(panels, kernel.batches(np.arange(len(columns)), weights), 1)[0]
+    return kernel.sums(panels, kernel.batches(np.arange(len(weights)), weights), 1)[0]

@@ -7,6 +7,7 @@ import dask
 import dask.array
 import numpy as np
 
+from widemargin.operators.cluster.shard import checked_column, is_collection
 from widemargin.runtime.arrays import Array
 
 
@@ -17,6 +18,16 @@ def blocks_of(collection: Any) -> list[Any]:
     if collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
     return list(collection.to_delayed(optimize_graph=False).ravel())
+
+
+def columns_together(*columns: Any) -> list[Any]:
+    """Each one as it is or, if it is lazy, computed. One graph serves all, so that their rows stay matched."""
+    blocks = [blocks_of(column) if is_collection(column) else [] for column in columns]
+    computed = dask.compute(*blocks, optimize_graph=False)
+    return [
+        np.concatenate([checked_column(part) for part in parts if len(part)] or [np.empty(0)]) if parts else column
+        for column, parts in zip(columns, computed, strict=True)
+    ]
 
 
 def row_like(X: Any) -> Any:

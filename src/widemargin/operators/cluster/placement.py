@@ -3,6 +3,7 @@
 import asyncio
 import concurrent.futures
 import math
+import threading
 import time
 import uuid
 from collections.abc import Callable, Sequence
@@ -46,12 +47,12 @@ class Placement:
     """`spans` holds each shard's rows, as ranges of the rows of X. Call `release` whatever happens."""
 
     def __init__(self, client: Any, checkpoint: Callable[[], None]) -> None:
-        self._client, self._checkpoint = client, checkpoint
+        self._client, self._checkpoint, self._lock = client, checkpoint, threading.Lock()
         self._futures: list[Any] = []
         self._actors: list[tuple[Any, Any]] = []
         self._homes: set[str] = set()
         self.spans: list[list[tuple[int, int]]] = []
-        self.count, self.is_sparse = 0, False
+        self.count, self.size, self.is_sparse = 0, 0, False
 
     def fill(self, X: Any, width: int, columns: dict[str, Any]) -> None:
         """Compute the collections and make the shards. Local columns are left out."""
@@ -69,18 +70,23 @@ class Placement:
                 raise ValueError(
                     f"X and {key} have inconsistent numbers of samples: {self.count} rows and {length} values."
                 )
-        most_rows = max(1, int(_LARGEST_SHARD * self.count / max(sum(chunk.size for chunk in chunks), 1)))
+        self.size = max(sum(chunk.size for chunk in chunks), 1)
+        most_rows = max(1, _LARGEST_SHARD * self.count // self.size)
         dealt = _deal(starts["X"], [chunk.home for chunk in chunks], threads)
         plan = [(worker, some) for worker, spans in dealt.items() for some in _cut(spans, most_rows)]
         self._homes, self.spans = set(dealt), [spans for _, spans in plan]
 
+        computed, made = [*self._futures], []
+        for number, (worker, spans) in enumerate(plan):
+            pieces = {key: _pieces(blocks[key], starts[key], spans) for key in lazy}
+            given = threads[worker], width, self.is_sparse, pieces.pop("X"), pieces
+            made.append((given, {"actor": True, "workers": [worker], "key": (name, number)}))
+            self._actors.append((self._way_to(worker), (name, number)))
+
         async def make() -> None:  # On the client's own loop, so that all leave in one batch.
-            computed, self._futures = self._futures, []
-            for number, (worker, spans) in enumerate(plan):
-                pieces = {key: _pieces(blocks[key], starts[key], spans) for key in lazy}
-                given, key = (threads[worker], width, self.is_sparse, pieces.pop("X"), pieces), (name, number)
-                self._futures.append(self._client.submit(Shard, *given, actor=True, workers=[worker], key=key))
-                self._actors.append((self._way_to(worker), key))
+            with self._lock:
+                if self._actors:  # Or Ctrl-C has released everything meanwhile.
+                    self._futures = [self._client.submit(Shard, *given, **options) for given, options in made]
             for chunk in computed:  # Only the shards then keep them.
                 chunk.release()
             await distributed.wait(self._futures)
@@ -157,7 +163,8 @@ class Placement:
             pending.cancel()
 
     def release(self) -> None:
-        futures, self._futures, self._actors = self._futures, [], []
+        with self._lock:
+            futures, self._futures, self._actors = self._futures, [], []
         if futures and self._client.status == "running":
             self._client.cancel(futures)
 

@@ -9,12 +9,14 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from scipy import sparse
 
-from widemargin.operators.cluster.shard import Call, Shard, checked_column, is_collection
-from widemargin.runtime.arrays import Array, Indices
+from widemargin.operators.cluster.shard import Call, Shard, checked_column, is_collection, stacked
+from widemargin.runtime.arrays import Array, Indices, Matrix
 
 Result = TypeVar("Result")
 _MOST_LOSSES = 10
+_BATCH_BYTES = 2**25
 _LOG = logging.getLogger("widemargin.cluster")
 
 
@@ -55,6 +57,11 @@ class ShardedRows:
     @property
     def is_sparse(self) -> bool:
         return self._placed.is_sparse
+
+    @property
+    def batch(self) -> int:
+        """How many rows may pass through the driver at a time."""
+        return max(1, _BATCH_BYTES * len(self) // self._placed.size)
 
     @property
     def shard_count(self) -> int:
@@ -143,18 +150,33 @@ class ShardedRows:
         found = [np.flatnonzero(owners == owner) for owner in range(self.shard_count)]
         return [(positions, places[rows[positions]]) for positions in found]
 
-    def __getitem__(self, rows: Indices | slice) -> Array:
-        """Fetch a few dense rows."""
-        wanted = np.arange(*rows.indices(len(self))) if isinstance(rows, slice) else rows
+    def __getitem__(self, rows: Indices) -> Matrix:
+        """Fetch some rows, in float64."""
 
-        def fetch() -> Array:
-            located, values = self.locate(wanted), np.empty((len(wanted), self.shape[1]))
-            parts = self.ask([[(_rows, (places,))] if len(places) else [] for _, places in located])
-            for (positions, _), part in zip(located, parts, strict=True):
-                values[positions] = part
-            return values
+        def fetch() -> Matrix:
+            located = self.locate(rows)
+            # The first shard is always asked, so that even no rows come in the right storage.
+            calls = [[(_rows, (places,))] * (len(places) > 0 or not at) for at, (_, places) in enumerate(located)]
+            parts = zip(located, self.ask(calls), strict=True)
+            return interleaved([(positions, part) for (positions, _), part in parts if part is not None])
 
         return self.surviving(fetch)
+
+
+def holds_sparse(X: Any) -> bool:
+    """Whether rows are sparse, here or on a cluster."""
+    return X.is_sparse if isinstance(X, ShardedRows) else bool(sparse.issparse(X))
+
+
+def interleaved(parts: Sequence[tuple[Indices, Matrix]]) -> Matrix:
+    """One float64 matrix from some of its rows' positions and values."""
+    if sparse.issparse(parts[0][1]):
+        positions, values = zip(*parts, strict=True)
+        return stacked(values).astype(np.float64, copy=False)[np.concatenate(positions).argsort()]
+    matrix = np.empty((sum(len(positions) for positions, _ in parts), parts[0][1].shape[1]))
+    for some, part in parts:
+        matrix[some] = part
+    return matrix
 
 
 def _keep_columns(shard: Shard, columns: dict[str, Array]) -> None:
