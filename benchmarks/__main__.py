@@ -94,8 +94,7 @@ def _write_page(stored: dict[str, Any]) -> None:
         "details": [tables.details(title, cases) for title, cases in current.items()],
     }
     for name, parts in sections.items():
-        start, end, body = f"<!-- {name} -->", f"<!-- end of {name} -->", "\n".join(parts)
-        page = f"{page[: page.index(start)]}{start}\n\n{body}\n{page[page.index(end) :]}"
+        page = tables.between_markers(page, name, "\n".join(parts))
     PAGE.write_text(page, encoding="utf-8")
 
 

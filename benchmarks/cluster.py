@@ -1,14 +1,16 @@
-"""Two one-thread Dask workers against two local threads: time, rounds and bytes, and the driver's memory.
+"""Two one-thread Dask workers against two local threads. Each part writes its own table into docs/cluster.md.
 
-python -m benchmarks.cluster [linear] [kernel] [memory] [growth]
+python -m benchmarks.cluster [memory] [linear] [kernel] [growth] [workers]
 """
 
 import argparse
 import logging
 import resource
+import statistics
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import dask.array as da
@@ -17,9 +19,13 @@ from distributed import Client, LocalCluster, wait
 from sklearn.base import clone
 
 from benchmarks.datasets import load
+from benchmarks.tables import between_markers, table
 from widemargin import SVC, LinearSVC
 
-_SCATTERED_ROWS = 50_000
+PAGE = Path(__file__).parents[1] / "docs" / "cluster.md"
+_CHUNK_ROWS = 50_000
+_TRAFFIC = ["rounds", "kB sent", "kB returned"]
+_COMPARISON = ["fit", "local", "cluster", "ratio", *_TRAFFIC, "objectives differ by"]
 
 
 class Traffic(logging.Handler):
@@ -28,19 +34,19 @@ class Traffic(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         self.figures: Any = record.args
 
-    def __str__(self) -> str:
-        rounds, sent, received = (self.figures[name] for name in ("rounds", "sent", "received"))
-        return f"{rounds} rounds, {sent / rounds / 1e3:.1f} kB out and {received / rounds / 1e3:.1f} kB back a round"
+    def cells(self) -> list[str]:
+        rounds = self.figures["rounds"]
+        return [str(rounds), *(f"{self.figures[way] / rounds / 1e3:.1f}" for way in ("sent", "received"))]
 
 
 TRAFFIC = Traffic()
 
 
 @contextmanager
-def cluster(workers: int, direct: bool) -> Iterator[Client]:
-    """With the compiled code loaded in every process."""
-    options = {"n_workers": workers, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
-    with LocalCluster(**options) as local, Client(local, direct_to_workers=direct) as client:
+def cluster() -> Iterator[Client]:
+    """A default client, with the compiled code loaded in every process."""
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(**options) as local, Client(local) as client:
         X, y = generated(4000, 12)
         for rows in X, (X > 1).astype(float):
             for model in LinearSVC(loss="hinge"), SVC():
@@ -56,9 +62,9 @@ def generated(rows: int, columns: int) -> tuple[Any, Any]:
 
 
 def held_by_workers(client: Client, values: Any) -> Any:
-    parts = np.array_split(values, 2 * -(-len(values) // (2 * _SCATTERED_ROWS)))
+    parts = np.array_split(values, 2 * -(-len(values) // (2 * _CHUNK_ROWS)))
     futures = client.scatter(parts, hash=False)
-    chunks = [da.from_delayed(f, p.shape, p.dtype) for f, p in zip(futures, parts, strict=True)]
+    chunks = [da.from_delayed(future, part.shape, part.dtype) for future, part in zip(futures, parts, strict=True)]
     wait(held := da.concatenate(chunks).persist())
     return held
 
@@ -69,66 +75,81 @@ def seconds(model: Any, X: Any, y: Any) -> float:
     return time.perf_counter() - began
 
 
-def compare(client: Client, name: str, model: Any, X: Any, y: Any, repeats: int = 1) -> None:
-    """Both sides start with the rows in memory."""
+def compare(client: Client, name: str, model: Any, X: Any, y: Any, repeats: int) -> list[str]:
+    """Both sides start with the rows in memory, and take turns."""
     local, lazy = clone(model).set_params(n_jobs=2), (held_by_workers(client, X), held_by_workers(client, y))
-    here = min(seconds(local, X, y) for _ in range(repeats))
-    there = min(seconds(model, *lazy) for _ in range(repeats))
-    difference = abs(model.report_.dual / local.report_.dual - 1), abs(model.report_.primal / local.report_.primal - 1)
-    print(
-        f"{name}: local {here:.2f} s, cluster {there:.2f} s, ratio {there / here:.2f}; {TRAFFIC}; "
-        f"{model.report_.status}, dual differs by {difference[0]:.0e} and primal by {difference[1]:.0e}",
-        flush=True,
-    )
+    times = [(seconds(local, X, y), seconds(model, *lazy)) for _ in range(repeats)]
+    here, there = map(statistics.median, zip(*times, strict=True))
+    assert model.report_.status == local.report_.status == "converged"
+    difference = abs(model.report_.primal / local.report_.primal - 1)
+    return [name, f"{here:.2f} s", f"{there:.2f} s", f"{there / here:.2f}", *TRAFFIC.cells(), f"{difference:.0e}"]
 
 
 def covtype() -> Any:
     return load("covtype").unit_range().one_against_rest(2)
 
 
-def linear(client: Client) -> None:
-    data = covtype()
-    for loss in "squared_hinge", "hinge":
-        compare(client, f"covtype, {loss}", LinearSVC(loss=loss, tol=1e-5), data.X, data.y, repeats=2)
+def linear(client: Client) -> str:
+    data, rows = covtype(), []
+    for options in {}, {"loss": "hinge"}, {"tol": 1e-5}, {"loss": "hinge", "tol": 1e-5}:
+        model = LinearSVC(**options)
+        rows.append(compare(client, f"`{model}`", model, data.X, data.y, 5))
+    return table(_COMPARISON, rows)
 
 
-def kernel(client: Client) -> None:
-    data = covtype().first(100_000)
-    compare(client, "covtype, RBF, 100,000 rows", SVC(C=32, gamma=32), data.X, data.y)
+def kernel(client: Client) -> str:
+    data, model = covtype().first(100_000), SVC(C=32, gamma=32)
+    return table(_COMPARISON, [compare(client, f"`{model}`", model, data.X, data.y, 1)])
 
 
-def memory(client: Client) -> None:
-    """Run it first or alone: the peak is that of the whole process, which also holds the scheduler."""
+def memory(client: Client) -> str:
+    """It runs first, because the peak is that of the whole process, which also holds the scheduler."""
     X, y = generated(10_000_000, 50)
     model = LinearSVC(tol=1e-5)
     taken, peak = seconds(model, X, y), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    print(
-        f"{X.nbytes / 1e9:.1f} GB made on the workers: {taken:.1f} s, {model.report_.seconds:.1f} s of it solving; "
-        f"{model.report_.status}; the driver's peak is {peak / 1e9:.2f} GB; {TRAFFIC}",
-        flush=True,
-    )
+    assert model.report_.status == "converged"
+    figures = [f"{X.nbytes / 1e9:.1f} GB", f"{peak / 1e9:.2f} GB", f"{taken:.1f} s", f"{model.report_.seconds:.1f} s"]
+    return table(["data", "driver's peak", "time", "of which solving", *_TRAFFIC], [figures + TRAFFIC.cells()])
 
 
-def growth(client: Client) -> None:
-    for model, sizes in (LinearSVC(tol=1e-5), (20_000, 200_000, 2_000_000)), (SVC(), (5_000, 20_000)):
-        for rows in sizes:
-            X, y = da.compute(*generated(rows, 50))
-            compare(client, f"{type(model).__name__}, {rows:,} × 50", model, X, y)
+def growth(client: Client) -> str:
+    cases = (LinearSVC(), (20_000, 200_000, 2_000_000)), (SVC(), (5_000, 20_000))
+    rows = [
+        compare(
+            client, f"`{model}`, {count:,} rows", model, *da.compute(*generated(count, 50)), 1 if count > 1e6 else 3
+        )
+        for model, counts in cases
+        for count in counts
+    ]
+    return table(_COMPARISON, rows)
+
+
+def workers(client: Client) -> str:
+    """It runs last, because it leaves four workers."""
+    rows = []
+    for count in 2, 4:
+        client.cluster.scale(count)
+        client.wait_for_workers(count)
+        for model, size in (LinearSVC(), 200_000), (SVC(), 20_000):
+            model.fit(*generated(size, 50))
+            rows.append([f"`{model}`, {size:,} rows", str(count), *TRAFFIC.cells()])
+    return table(["fit", "workers", *_TRAFFIC], sorted(rows))
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (memory, linear, kernel, growth)}
+    parts = {part.__name__: part for part in (memory, linear, kernel, growth, workers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=list(parts), help=f"any of {', '.join(parts)}")
-    parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--through-scheduler", action="store_true", help="as a client does without direct_to_workers")
-    options = parser.parse_args()
+    wanted = parser.parse_args().parts
+    if unknown := set(wanted) - parts.keys():
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
     log = logging.getLogger("widemargin.cluster")
     log.addHandler(TRAFFIC)
     log.setLevel(logging.INFO)
-    with cluster(options.workers, not options.through_scheduler) as client:
-        for name in options.parts:
-            parts[name](client)
+    with cluster() as client:
+        for name in filter(wanted.__contains__, parts):
+            print(body := parts[name](client), flush=True)
+            PAGE.write_text(between_markers(PAGE.read_text(encoding="utf-8"), name, body), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -75,3 +75,9 @@ def _seconds(value: float) -> str:
 
 def table(header: list[str], rows: list[list[str]]) -> str:
     return "".join(f"| {' | '.join(row)} |\n" for row in [header, ["---"] * len(header), *rows])
+
+
+def between_markers(page: str, name: str, body: str) -> str:
+    """The page with a new body for one of its generated sections."""
+    start, end = f"<!-- {name} -->", f"<!-- end of {name} -->"
+    return f"{page[: page.index(start)]}{start}\n\n{body}\n{page[page.index(end) :]}"

@@ -23,7 +23,7 @@ def main() -> None:
     options = parser.parse_args()
 
     local = {} if options.address else {"dashboard_address": None}
-    with Client(options.address, direct_to_workers=True, **local):
+    with Client(options.address, **local):
         table = dd.read_parquet(options.folder)
         X, y = table.drop(columns=options.target), table[options.target]
         model = widemargin.LinearSVC() if options.kernel == "linear" else widemargin.SVC(kernel=options.kernel)

@@ -18,6 +18,7 @@ import psutil
 import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
+from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, r2_score
 
 import widemargin
@@ -27,6 +28,7 @@ from tests.test_docs import ROOT, code_blocks
 from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
 from widemargin.estimators.trials import Trials
 from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.training import low_rank
 
 pytestmark = pytest.mark.xdist_group("cluster")
 TOL = 1e-5
@@ -147,6 +149,24 @@ def test_sparse_chunks_for_a_kernel(client, kernel):
     np.testing.assert_array_equal(model.predict(sparse_chunks(X)).compute(), model.predict(X))
 
 
+@pytest.mark.parametrize(
+    "model",
+    [SVC(C=1e8, gamma=0.5), SVC(C=1e4, kernel="poly"), SVC(C=1e4, kernel="linear"), SVR(C=1e5, gamma=0.5)],
+    ids=repr,
+)
+def test_a_factor_of_low_rank_stays_on_the_workers(client, model, monkeypatch):
+    X, y = by_class(*blob(1500))
+    monkeypatch.delattr(low_rank, "factor")
+    assert_certified(model.fit(ragged(X), y), X, y)
+    assert model.report_.iterations < 100_000
+
+
+@pytest.mark.parametrize("C", [30, 1000, 1e4])
+def test_unscaled_columns_at_a_large_C(client, C):
+    X, y = load_breast_cancer(return_X_y=True)
+    assert_same_optimum(LinearSVC(loss="hinge", C=C, tol=TOL).fit(ragged(X), y), X, y)
+
+
 def test_the_driver_may_hold_fewer_rows_than_move(client, monkeypatch):
     monkeypatch.setattr(ShardedRows, "batch", 300)
     X, y = CASES["kernel"][1]
@@ -247,7 +267,7 @@ def test_prediction_computes_nothing_until_asked(client):
 def test_no_linear_message_grows_with_the_rows(client, caplog):
     with caplog.at_level("INFO", "widemargin.cluster"):
         LinearSVC().fit(*map(ragged, blob(50_000, 5)))
-    traffic = caplog.records[-1].args
+    (traffic,) = (record.args for record in caplog.records if record.name == "widemargin.cluster")
     assert traffic["rounds"] < 50
     assert traffic["sent"] + traffic["received"] < 50_000
 

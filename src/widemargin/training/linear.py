@@ -20,6 +20,8 @@ from widemargin.solvers.report import Report
 from widemargin.training.linear_rotation import can_rotate, rotate
 
 SMALL_ROWS = 500
+# Two fits differ by as much as their gaps. Whoever asks for less than the default compares them, so gets a digit more.
+_USUAL_GAP = 1e-4
 # Coordinate descent needs at least about this many passes' work, and is given up after this many.
 _FEWEST_PASSES, _MOST_PASSES = 40, 600
 _NEGLIGIBLE_WORK = 1e7
@@ -32,7 +34,8 @@ def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None
     if not np.isfinite(features.typical_square):
         raise ValueError("The rows' squared norms overflow float64. Scale the features.")
     small = features.size <= SMALL_ROWS
-    aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else goal
+    fine = replace(goal, gap=goal.gap / 10) if POLISH < goal.gap < _USUAL_GAP else goal
+    aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else fine
     return Search(goal, aim, max_iter, job)
 
 

@@ -22,23 +22,26 @@ class LinearSolution(Solution):
     """w itself. Rebuilt from β it can lose every digit, on data far from the origin or with huge columns."""
 
 
-def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> LinearSolution:
+def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal]:
     """For C-classification and ε-regression, with finite bounds, in one group of sum zero or in none."""
-    half = len(problem.rows) // 2
-    regression = half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:])
-    sides = np.where(problem.upper > 0, 1, -1).astype(np.int8)
-    size, free = half if regression else len(problem.rows), problem.groups == 1
-    features = prepare(X, job.threads, float(free), free, problem.rows[:size])
-    cost, beta = (problem.upper - problem.lower)[:size], problem.start
-    if regression:
-        first, second = problem.linear[:half], problem.linear[half:]
-        epsilon, beta = float(np.abs(second - first).min()) / 2, beta[:half] + beta[half:]
-        linear = LinearProblem((first + second) / 2, cost, np.zeros(half, np.int8), epsilon, False, free)
-    else:
-        linear = LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free)
-    start = _start(features, linear, beta / cost) if beta.any() else None
+    half, cost, free = len(problem.rows) // 2, problem.upper - problem.lower, problem.groups == 1
     # The tolerances leave room for another computation's rounding and choice of intercept.
     goal = Goal(min(max(settings.tol, LOOSEST_GAP), 0.1) / 2, 0.9 * settings.tol)
+    if half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:]):
+        first, second = problem.linear[:half], problem.linear[half:]
+        epsilon = float(np.abs(second - first).min()) / 2
+        return LinearProblem((first + second) / 2, cost[:half], np.zeros(half, np.int8), epsilon, False, free), goal
+    sides = np.where(problem.upper > 0, 1, -1).astype(np.int8)
+    return LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free), goal
+
+
+def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> LinearSolution:
+    """For the problems that `as_linear` takes."""
+    linear, goal = as_linear(problem, settings)
+    cost, size, free, regression = linear.cost, len(linear.cost), linear.free_intercept, not linear.side[0]
+    features = prepare(X, job.threads, float(free), free, problem.rows[:size])
+    beta = problem.start[:size] + problem.start[size:] if regression else problem.start
+    start = _start(features, linear, beta / cost) if beta.any() else None
     point, report = solve(features, linear, goal, settings.max_iter, job, start)
     scores = features.scores(point.w)
     # Where the scores span less than 1, the tolerance shrinks with them.

@@ -1,10 +1,8 @@
 """Linear models on a cluster. Each shard poses the problem for its own rows, and one Newton solver sums over them."""
 
-import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise, starmap
+from dataclasses import dataclass
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -18,7 +16,7 @@ from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear.newton import solve_by_newton
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, Search
-from widemargin.solvers.linear.sharded import ON_SHARDS, Part, ShardedFeatures
+from widemargin.solvers.linear.sharded import ON_SHARDS, ShardedFeatures, hold
 from widemargin.solvers.report import Report
 from widemargin.training.linear import from_sample, new_search
 from widemargin.training.linear_models import Hyperplanes, Options, assemble_classes, present_classes
@@ -95,15 +93,11 @@ def _solve(
         frame[:] = frame or _origin(X, recipe)
         centre, offset = frame
         posed = [each for each in X.ask_all(_pose, recipe, centre, offset, warm is None and not searches) if each]
-        sizes, facts = np.array([each[0] for each in posed]), np.array([each[1] for each in posed])
-        square, row_work, cost, unit = np.average(facts, axis=0, weights=sizes).tolist()
-        shards = ShardedFeatures(X, int(sizes.sum()), X.shape[1] + 1, square, row_work)
-        features, side = cast(Features, shards), np.array([not regression], np.int8)
-        typical = LinearProblem(
-            np.array([unit]), np.array([cost]), side, recipe.epsilon, options.squared, options.free_intercept
-        )
-        searches[:] = searches or [new_search(features, Goal(options.tol), unit or 1.0, options.max_iter, job)]
-        search, starts = searches[0], [each[2] for each in posed if each[2] is not None]
+        side = np.array([not regression], np.int8)
+        like = LinearProblem(np.empty(0), np.empty(0), side, recipe.epsilon, options.squared, options.free_intercept)
+        features, typical = ShardedFeatures.of(X, X.shape[1] + 1, like, (held for held, _ in posed))
+        searches[:] = searches or [new_search(features, Goal(options.tol), typical.unit, options.max_iter, job)]
+        search, starts = searches[0], [rough for _, rough in posed if rough is not None]
         if hasattr(search, "point"):
             starts, search.idle_rounds = [search.point.w], 0
         elif warm is not None:
@@ -144,10 +138,10 @@ def _typical(shard: Shard, recipe: _Recipe) -> tuple[Vector | None, float, float
 
 def _pose(
     shard: Shard, recipe: _Recipe, centre: Vector, offset: float, cold: bool
-) -> tuple[int, tuple[float, ...], Vector | None] | None:
-    """Set up the shard's `Part`. Returns its size, its means, and a rough w from a sample if one is worth having."""
-    options, (costs, targets), last = recipe.options, recipe.costs_and_targets(shard), shard.state or []
-    shard.state, kept = [], costs > 0
+) -> tuple[Vector, Vector | None] | None:
+    """Set up the shard's parts. Returns their sums, and a rough w from a sample if one is worth having."""
+    options, (costs, targets), last = recipe.options, recipe.costs_and_targets(shard), shard.parts
+    shard.parts, kept = [], costs > 0
     if not kept.any():
         return None
     if kept.all() and sum(part.duals.features.size for part in last) == shard.size:
@@ -163,20 +157,17 @@ def _pose(
     targets -= offset
     sides = np.zeros(len(costs), np.int8) if recipe.classes is None else targets.astype(np.int8)
     problem = LinearProblem(targets, costs, sides, recipe.epsilon, options.squared, options.free_intercept)
-    sizes, start = [block.size for block in blocks], None
-    for block, span in zip(blocks, starmap(slice, pairwise(accumulate(sizes, initial=0))), strict=True):
-        shard.state.append(Part(block, replace(problem, target=targets[span], cost=costs[span], side=sides[span])))
-    square, row_work = np.average([(block.typical_square, block.row_work) for block in blocks], 0, sizes).tolist()
-    if cold and np.ptp(targets) and math.isfinite(square):
+    held = hold(shard, blocks, problem)
+    if not (cold and np.ptp(targets) and np.isfinite(held).all()):
+        return held, None
 
-        def sample(places: Indices) -> Features:
-            X = shard.take(places if kept.all() else np.flatnonzero(kept)[places])
-            return prepare(X, shard.threads, options.constant, False, None, centre)
+    def sample(places: Indices) -> Features:
+        X = shard.take(places if kept.all() else np.flatnonzero(kept)[places])
+        return prepare(X, shard.threads, options.constant, False, None, centre)
 
-        whole = _Sampled(len(costs), blocks[0].width, row_work, blocks[0].outer_work, sample)
-        start = from_sample(cast(Features, whole), problem, Job(shard.threads))
-    means = square, row_work, float(costs.mean()), float(np.abs(targets).mean())
-    return len(costs), means, None if start is None else start.w
+    whole = _Sampled(len(costs), blocks[0].width, blocks[0].row_work, blocks[0].outer_work, sample)
+    start = from_sample(cast(Features, whole), problem, Job(shard.threads))
+    return held, None if start is None else start.w
 
 
 class _Sampled(NamedTuple):

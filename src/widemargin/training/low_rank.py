@@ -6,28 +6,33 @@ At a large C decomposition needs millions of steps on those, and the linear solv
 import numpy as np
 from scipy.linalg import lapack
 
-from widemargin.operators.kernel import Kernel
-from widemargin.runtime.arrays import Array, Indices
+from widemargin.operators.kernel import Kernel, remote
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 
-_SAMPLE_ROWS, _SAMPLE_RANK = 480, 360
-_LARGEST_RANK, _LARGEST_FACTOR = 1000, 1e8
+SAMPLE_ROWS, SAMPLE_RANK = 480, 360
+LARGEST_RANK, LARGEST_FACTOR = 1000, 1e8
+_LARGEST_FETCHED = 4e6  # Of a factor whose columns come from a cluster.
 _DIAGONAL_BLOCK = 128
-_NOISE = 2e-15
+NOISE = 2e-15
+
+
+def diagonal(kernel: Kernel, rows: Indices) -> Vector:
+    blocks = np.array_split(rows, len(rows) // _DIAGONAL_BLOCK + 1)
+    return np.concatenate([kernel.block(block).diagonal() for block in blocks])
 
 
 def factor(kernel: Kernel, rows: Indices, error: float, job: Job) -> Array | None:
     """Pivoted Cholesky: F with FFᵀ within `error` (or rounding) of K[rows, rows], or None if F would be wide."""
     if not kernel.positive_definite:
         return None
-    kernel, count = kernel.in_float64(), min(len(rows), _SAMPLE_ROWS)
+    kernel, count = kernel.in_float64(), min(len(rows), SAMPLE_ROWS)
     sample = kernel.block(rows[np.arange(count) * len(rows) // count])[:, :count]
-    if lapack.dpstrf(sample, tol=max(error, 10 * _NOISE * sample.diagonal().max()))[2] > _SAMPLE_RANK:
+    if lapack.dpstrf(sample, tol=max(error, 10 * NOISE * sample.diagonal().max()))[2] > SAMPLE_RANK:
         return None
-    blocks = np.array_split(rows, len(rows) // _DIAGONAL_BLOCK + 1)
-    left = np.concatenate([kernel.block(block).diagonal() for block in blocks])
-    enough, product = np.maximum(error, _NOISE * left), kernel.restrict(rows)
-    columns = np.empty((int(min(_LARGEST_RANK, _LARGEST_FACTOR / len(rows))), len(rows)))
+    left, room = diagonal(kernel, rows), _LARGEST_FETCHED if remote(kernel) else LARGEST_FACTOR
+    enough, product = np.maximum(error, NOISE * left), kernel.restrict(rows)
+    columns = np.empty((int(min(LARGEST_RANK, room / len(rows))), len(rows)))
     for rank in range(len(columns)):
         pivot = int(np.where(left > enough, left, 0.0).argmax())
         if left[pivot] <= enough[pivot]:

@@ -7,12 +7,13 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.prepared import FromFeatures
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers import ladder
 from widemargin.solvers.problem import Problem, Solution
 from widemargin.solvers.starts import start_near
-from widemargin.training import low_rank
+from widemargin.training import low_rank, low_rank_sharded
 from widemargin.training.linear_route import LinearSolution, solve_linear
 from widemargin.training.task import Machine, Task
 
@@ -37,8 +38,8 @@ def solve(task: Task, problem: Problem) -> Solution:
     first = _solved_on_features(task, problem) if stiff else None
     if first is None:
         return ladder.solve(task.kernel, problem, settings, task.job)
-    final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first.beta), settings, task.job)
-    steps = min(first.report.iterations + final.report.iterations, settings.max_iter or math.inf)
+    final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first[0]), settings, task.job)
+    steps = min(first[1] + final.report.iterations, settings.max_iter or math.inf)
     return replace(final, report=replace(final.report, iterations=int(steps)))
 
 
@@ -67,14 +68,20 @@ def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solu
     return solve_linear(X, problem, settings, task.job)
 
 
-def _solved_on_features(task: Task, problem: Problem) -> Solution | None:
-    """The answer on explicit features, if the kernel has few. The kernel solver then checks it and finishes."""
+def _solved_on_features(task: Task, problem: Problem) -> tuple[Vector, int] | None:
+    """β and its steps on explicit features, if the kernel has few. The kernel solver then checks it and finishes."""
     settings, count = task.data.settings, len(task.rows)
     error = 0.1 * settings.tol / (float((problem.upper - problem.lower).max()) * count**0.75)
+    own_rows, settings = (
+        replace(problem, rows=np.arange(len(problem.rows)) % count),
+        replace(settings, tol=settings.tol / 4),
+    )
+    if isinstance(task.data.X, ShardedRows):
+        return low_rank_sharded.solve(task, own_rows, settings, error)
     if (features := low_rank.factor(task.kernel, task.rows, error, task.job)) is None:
         return None
-    own_rows = replace(problem, rows=np.arange(len(problem.rows)) % count)
-    return solve_linear(features, own_rows, replace(settings, tol=settings.tol / 4), task.job.part(0.0))
+    solution = solve_linear(features, own_rows, settings, task.job.part(0.0))
+    return solution.beta, solution.report.iterations
 
 
 def machine(task: Task, solution: Solution, limits: Vector, intercept: float, scale: float = 1.0) -> Machine:

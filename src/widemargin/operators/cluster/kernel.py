@@ -79,7 +79,7 @@ class ShardedKernel:
     def block(self, rows: Indices) -> Array:
         source = self._source
         values = source.rows.surviving(lambda: source.recent.working_set(rows))
-        return _on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
+        return on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
 
     def restrict(self, rows: Indices) -> Product:
         return _Restriction(self._source, rows, self.dtype, self.cost)
@@ -133,7 +133,7 @@ class _Restriction:
         source, rows = self._source, self._rows
         few = len(rows) <= source.rows.batch
         if self._here is None and few and 2 * np.count_nonzero(source.has_moved[rows]) >= len(rows):
-            kernel = _on_rows(source.data, source.recent.get(rows), source.threads, self._dtype)
+            kernel = on_rows(source.data, source.recent.get(rows), source.threads, self._dtype)
             self._here = kernel.panels(np.arange(len(rows)))
         return self._here
 
@@ -171,7 +171,7 @@ def _features_in_use(shard: Shard) -> Any:
     return np.unique(shard.X.indices, return_counts=True)
 
 
-def _on_rows(data: Prepared, X: Matrix, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
+def on_rows(data: Prepared, X: Matrix, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
     """The local operator on other rows, with the same centre and formula."""
     other = copy.copy(data)
     other.own = data.side(X, threads)
@@ -183,7 +183,7 @@ def _farthest_row(shard: Shard, data: Prepared) -> Any:
 
 
 def _prepare(shard: Shard, data: Prepared) -> Array:
-    data = _on_rows(data, shard.X, shard.threads).data
+    data = on_rows(data, shard.X, shard.threads).data
     shard.state = data, dict[int, Panels]()
     return np.column_stack([data.own.row_scales, data.own.column_scales])
 
@@ -205,5 +205,5 @@ def _product(
 def _sums(
     data: Prepared, panels: Panels, dtype: np.dtype[Any], columns: Matrix, weights: Vector, threads: Threads
 ) -> Any:
-    kernel = _on_rows(data, columns, threads, dtype)
+    kernel = on_rows(data, columns, threads, dtype)
     return kernel.sums(panels, kernel.batches(np.arange(len(weights)), weights), 1)[0]

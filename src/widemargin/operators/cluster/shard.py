@@ -59,7 +59,9 @@ class Shard:
         }
         self.threads = Threads(threads)
         self.state: Any = None
-        """Whatever an operator keeps here from round to round."""
+        """What the kernel operator keeps here from round to round."""
+        self.parts: list[Any] = []
+        """The same for a linear solver."""
 
     @property
     def X(self) -> Matrix:

@@ -4,16 +4,10 @@ import math
 from collections.abc import Callable
 from typing import TypeAlias
 
-import numpy as np
-
-from widemargin.runtime.arrays import Vector
 from widemargin.runtime.jit import also_compiled
 
 PROBES = 60
-_FLAT_ENOUGH = 0.02
-_BATCHES, _FIRST_BATCH, _BATCH = 4, np.exp2(np.arange(-9, 3), dtype=np.float64), 8
-# Between slopes this close, as a share of the first, the secant's zero is as good as the minimum.
-_NARROW_ENOUGH = 0.2
+FLAT_ENOUGH = 0.02
 
 _Bracket: TypeAlias = tuple[float, float, float, float]
 """A step on each side of the minimum, then the slopes there."""
@@ -44,7 +38,7 @@ def narrow(
     """Take in the probe at `step`. Returns the new bracket, the next step, and whether that is the answer."""
     left, right, left_slope, right_slope = bracket
     slope, bend = growth + step * curvature - descent, bend + curvature
-    if not _FLAT_ENOUGH * descent < abs(slope) < math.inf:
+    if not FLAT_ENOUGH * descent < abs(slope) < math.inf:
         return bracket, step, True
     if slope < 0:
         left, left_slope = step, slope
@@ -59,21 +53,3 @@ def narrow(
         secant = left - left_slope * (right - left) / (right_slope - left_slope)
         step = secant if attempt % 2 == 0 else math.sqrt(left * right) if left else right / 100
     return (left, right, left_slope, right_slope), step, False
-
-
-def search_in_batches(growths: Callable[[Vector], Vector], descent: float, curvature: float) -> float | None:
-    """The same where a call is dear, however many steps it probes. None if a few calls do not settle it."""
-    steps, ends, end_slopes = _FIRST_BATCH, np.array([0.0, math.inf]), np.array([-descent, math.inf])
-    for _ in range(_BATCHES):
-        slopes = growths(steps) + steps * curvature - descent
-        if len(flat := steps[np.abs(slopes) <= _FLAT_ENOUGH * descent]):
-            return float(flat[np.abs(flat - 1).argmin()])
-        steps, slopes = np.insert(ends, 1, steps), np.insert(end_slopes, 1, slopes)
-        right = int((slopes > 0).argmax())
-        ends, end_slopes = steps[right - 1 : right + 1], slopes[right - 1 : right + 1]
-        if not np.isfinite(end_slopes).all():
-            return None
-        if end_slopes[1] - end_slopes[0] <= _NARROW_ENOUGH * descent:
-            return float(np.interp(0.0, end_slopes, ends))
-        steps = np.linspace(ends[0], ends[1], _BATCH + 2)[1:-1]
-    return None

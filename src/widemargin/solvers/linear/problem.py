@@ -11,11 +11,11 @@ A share has the sign of its side, and for q = 1 is at most 1 in size.
 
 import math
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import also_compiled
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report, Status
@@ -44,6 +44,9 @@ class LinearProblem:
     def unit(self) -> float:
         """The size of the targets."""
         return 1.0 if self.side[0] else float(np.abs(self.target).sum()) / len(self.target) or 1.0
+
+    def take(self, rows: Indices | slice) -> "LinearProblem":
+        return replace(self, target=self.target[rows], cost=self.cost[rows], side=self.side[rows])
 
     def limits(self) -> tuple[Vector, Vector]:
         """Each row's least and greatest share."""

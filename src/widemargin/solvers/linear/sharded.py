@@ -4,8 +4,9 @@ the driver's stand-ins add up what they return, so that no message is longer tha
 Calls whose result is not needed wait, and travel with the next round.
 """
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, pairwise, starmap
 from typing import Any, cast
 
 import numpy as np
@@ -35,6 +36,14 @@ class ShardedFeatures:
     row_work: float
     _waiting: list[Call] = field(default_factory=list)
 
+    @staticmethod
+    def of(rows: ShardedRows, width: int, like: LinearProblem, held: Iterable[Any]) -> tuple[Features, LinearProblem]:
+        """From what `hold` returned on each shard, the stand-ins for the features and the problem."""
+        size, *sums = total(held).tolist()
+        square, row_work, cost, unit = np.divide(sums, size).tolist()
+        typical = replace(like, target=np.array([unit]), cost=np.array([cost]), side=like.side[:1])
+        return cast(Features, ShardedFeatures(rows, int(size), width, square, row_work)), typical
+
     def later(self, method: Callable[..., Any], *given: Any) -> None:
         self._waiting.append((_on_parts, (method, *given)))
 
@@ -62,8 +71,16 @@ def total(answers: Iterable[Any]) -> Any:
     return tuple(map(total, zip(*given, strict=True))) if isinstance(given[0], tuple) else sum(given[1:], given[0])
 
 
+def hold(shard: Shard, blocks: Sequence[Features], problem: LinearProblem) -> Vector:
+    """Give each block its rows of the problem. Returns their number, and sums over them for `ShardedFeatures.of`."""
+    spans = starmap(slice, pairwise(accumulate((block.size for block in blocks), initial=0)))
+    shard.parts = [Part(block, problem.take(span)) for block, span in zip(blocks, spans, strict=True)]
+    sums = total(block.size * np.array([1, block.typical_square, block.row_work]) for block in blocks)
+    return np.append(sums, [problem.cost.sum(), problem.unit * len(problem.cost)])
+
+
 def _on_parts(shard: Shard, method: Callable[..., Any], *given: Any) -> Any:
-    return total(method(part, *given) for part in shard.state)
+    return total(method(part, *given) for part in shard.parts)
 
 
 class Part:
@@ -142,6 +159,9 @@ class _Duals(Duals):
     def sums(self, residual: Vector, excess: float, slack: float = 0.0) -> tuple[float, float, float, float]:
         loss, gain, rising, falling = self.ask(Part.sums, residual, excess, slack)
         return loss, gain, rising.value, -falling.value
+
+    def _as_the_duals_have_it(self, w: Vector, search: Search) -> Vector:
+        return w + self.penalty * (self.pull - w)
 
     def balance(self) -> None:
         if self.has_shares:

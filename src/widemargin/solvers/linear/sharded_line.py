@@ -12,12 +12,12 @@ from widemargin.operators.features import tiled
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import inlined, jit
 from widemargin.solvers.linear.certificate import STATE_WORK
+from widemargin.solvers.linear.line_search import FLAT_ENOUGH
 from widemargin.solvers.linear.subproblem import Subproblem
 
 _HALVINGS = 7
 _STEPS = 2**_HALVINGS + 1
 _ZOOMS = 4
-_FLAT_ENOUGH = 0.02
 # Between slopes this close, as a share of the first, the secant's zero is as good as the minimum.
 _NARROW_ENOUGH = 0.2
 
@@ -41,7 +41,7 @@ def search_on_grids(growths: Callable[[Grid], Vector], descent: float, curvature
     for _ in range(_ZOOMS):
         steps = grid.steps
         slopes = growths(grid) + steps * curvature - descent
-        if (np.abs(slopes[steps == 1]) <= _FLAT_ENOUGH * descent).any():
+        if (np.abs(slopes[steps == 1]) <= FLAT_ENOUGH * descent).any():
             return 1.0
         if not (right := int((slopes > 0).argmax())):
             break
