@@ -10,6 +10,7 @@ from widemargin.estimators.docstrings import documented
 from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.parameters import keep_parameters
 from widemargin.runtime.arrays import Vector
+from widemargin.training.errors import PairError
 from widemargin.training.formulations import NuMargin, SoftMargin
 from widemargin.training.hard_margin import HardMargin
 from widemargin.training.pairs import Problems
@@ -153,8 +154,9 @@ class NuSVC(KernelClassifier):
         largest = 2 * totals[pair[0]] / (totals[pair[0]] + totals[pair[1]])
         if self.nu > largest * (1 + 1e-12):
             digits = 2 - math.floor(math.log10(largest))
-            raise ValueError(
-                f"The specified nu is infeasible: for classes {names[min(pair)]!r} and {names[max(pair)]!r} the "
-                f"largest feasible nu is {math.floor(largest * 10**digits + 1e-9) / 10**digits}, and nu={self.nu}."
+            raise PairError(
+                "The specified nu is infeasible: for {pair} the largest feasible nu is "
+                f"{math.floor(largest * 10**digits + 1e-9) / 10**digits}, and nu={self.nu}.",
+                (names[min(pair)], names[max(pair)]),
             )
         return problems

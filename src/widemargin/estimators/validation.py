@@ -20,6 +20,10 @@ from widemargin.solvers.report import Report
 _FLOATS = (np.float64, np.float32)
 
 
+class OutOfTimeWarning(ConvergenceWarning):
+    """`max_time` ended a fit or a search."""
+
+
 @contextmanager
 def all_or_nothing(estimator: object) -> Iterator[None]:
     """Leave the estimator as it was if the fit fails or is interrupted."""
@@ -138,4 +142,4 @@ def warn_unless_converged(estimator: Any, report: Report, result: str = "The mod
     }[report.status]
     gap = "" if report.gap is None else f" and the relative gap {report.gap:.2g}"
     message = f"{remedy} {result}: the KKT violation is {report.violation:.2g}{gap}."
-    warnings.warn(message, ConvergenceWarning, stacklevel=4)
+    warnings.warn(message, OutOfTimeWarning if report.status == "max_time" else ConvergenceWarning, stacklevel=4)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.estimators.tuned import SVCCV, SVRCV
+from widemargin.estimators.validation import OutOfTimeWarning
 from widemargin.runtime.arrays import Matrix
 from widemargin.runtime.job import running
 from widemargin.tables.encoders import centre_and_spread, fit_encoder
@@ -82,7 +83,7 @@ def _saying_when_time_ran_out(stage: str) -> Iterator[None]:
         warnings.simplefilter("always", UserWarning)
         yield
     for warning in caught:
-        ran_out = "max_time=" in str(warning.message)
+        ran_out = issubclass(warning.category, OutOfTimeWarning)
         warnings.warn(f"--max-time ran out during {stage}." if ran_out else warning.message, stacklevel=3)
 
 

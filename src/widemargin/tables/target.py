@@ -1,10 +1,9 @@
 """The column to predict: which task it sets, and its labels in their own spelling."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from widemargin.tables import cells
 from widemargin.tables.schema import Choices, holds_numbers
 from widemargin.tables.table import Table
 from widemargin.tables.vocabulary import BLANK, Vocabulary
+from widemargin.training.errors import PairError
 
 Task = Literal["classification", "regression", "one-class"]
 
@@ -42,11 +42,13 @@ def naming_classes(labels: Sequence[object]) -> Iterator[None]:
     """An estimator knows each class by its place among these labels. Make its errors use the labels."""
     try:
         yield
-    except ValueError as error:
-        pair = r"classes (\d+)(?:\.0)? and (\d+)(?:\.0)?"
-        named = re.sub(pair, lambda at: f"classes {labels[int(at[1])]!r} and {labels[int(at[2])]!r}", str(error))
-        error.args = (named,)
-        raise
+    except PairError as error:
+        raise PairError(error.text, [labels[int(place)] for place in error.classes]) from error
+
+
+def task_of(estimator: Any) -> Task:
+    kind = estimator.__sklearn_tags__().estimator_type
+    return "classification" if kind == "classifier" else "regression" if kind == "regressor" else "one-class"
 
 
 def infer_target(table: Table, position: int, task: Task | None, choices: Choices) -> Target:

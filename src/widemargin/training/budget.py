@@ -16,6 +16,7 @@ from widemargin.runtime.arrays import Vector
 from widemargin.solvers.ladder import LOOSEST_GAP, SMALL
 from widemargin.solvers.linear.problem import POLISH
 from widemargin.solvers.report import Report, Status
+from widemargin.training.errors import PairError
 from widemargin.training.formulations import SoftMargin
 from widemargin.training.hard_margin import HardMargin, NotSeparableError
 from widemargin.training.routes import kernel_size, machine, solve
@@ -48,7 +49,7 @@ class SlackBudget:
         # A least slack that was cut short by the time limit proves nothing.
         unbounded = budget >= path.most_slack * (1 - 1e-9) and (self.budget is not None or not task.job.out_of_time())
         if unbounded or not path.reach(budget):
-            raise ValueError(f"budget={self.budget} has no solution for {task.subject}. {path.describe_range()}")
+            raise PairError(f"budget={self.budget} has no solution for {{pair}}. {path.describe_range()}", task.classes)
         return path.answer(budget)
 
     def _hard_margin(self, task: Task, path: "_Path") -> Machine:

@@ -71,16 +71,16 @@ class Problems:
 
     def task(self, position: int, kernel: Kernel, job: Job, guess: Coefficients | None = None) -> Task:
         if self.classes is None:
-            rows, subject = self._members[0], "the data"
+            rows, classes = self._members[0], []
             targets = self.targets[rows].astype(np.float64)
         else:
             first, second = self.pairs[position]
             rows = np.concatenate([self._members[first], self._members[second]])
             targets = np.ones(len(rows))
             targets[len(self._members[first]) :] = -1
-            subject = f"classes {self.classes[first]!r} and {self.classes[second]!r}"
+            classes = [self.classes[first], self.classes[second]]
         start = None if guess is None else self.merged.gather(*guess)[rows]
-        return Task(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, subject)
+        return Task(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, tuple(classes))
 
     def each(
         self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf

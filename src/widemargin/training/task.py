@@ -9,6 +9,7 @@ from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import Report
+from widemargin.training.errors import name_problem
 from widemargin.training.kernels import KernelChoice
 from widemargin.training.rows import Contents
 
@@ -43,8 +44,13 @@ class Task:
     weights: Vector
     guess: Vector | None = None
     """Coefficients of a related model, to start from."""
-    subject: str = "the data"
-    """How an error names this problem."""
+    classes: tuple[Any, ...] = ()
+    """The pair's labels, if the problem has classes."""
+
+    @property
+    def subject(self) -> str:
+        """How a message names this problem."""
+        return name_problem(self.classes)
 
     def places_of(self, rows: Indices) -> Indices:
         """Where some of the task's rows stand in its arrays."""
