@@ -313,3 +313,9 @@ def test_metadata_routing_carries_weights_through_a_pipeline():
         pipeline = make_pipeline(StandardScaler().set_fit_request(sample_weight=False), model)
         fitted = cross_validate(pipeline, X, y, params={"sample_weight": weights}, return_estimator=True)["estimator"]
     assert np.abs(fitted[0][-1].dual_coef_).max() > 1
+
+
+def test_a_linear_kernel_whose_rows_are_cached_in_float64():
+    X, y = 1e6 * np.random.default_rng(0).random((30, 300)), np.arange(30) % 2
+    model = MaxMarginClassifier(kernel="linear").fit(X, y)
+    assert ((2 * y - 1) * (X @ model.coef_[0] + model.intercept_)).min() == pytest.approx(1)

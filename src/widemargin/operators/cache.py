@@ -36,7 +36,7 @@ class CachedKernel:
     """
 
     def __init__(self, source: ComputedKernel, rows: Indices, size: int) -> None:
-        self._source, self._threads = source, source.threads
+        self._source, self._threads, self.data = source, source.threads, source.data
         self.dtype, self.positive_definite, self.cost = source.dtype, source.positive_definite, source.cost
         self._memory = aligned(size // source.dtype.itemsize, source.dtype)
         self._move_home(rows)
