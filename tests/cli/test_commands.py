@@ -209,6 +209,20 @@ def test_an_estimator_saved_from_python_reads_files_too(run):
         assert predicted.tolist() == [label.replace("=", "'=") for label in model.predict(X)]
 
 
+def test_an_estimator_wider_than_any_table_reads_libsvm_files(run):
+    X, y = sparse.eye_array(4, 200_000, k=150_000, format="csr"), [0, 1, 0, 1]
+    widemargin.save(widemargin.LinearSVC().fit(X, y), "model.wm")
+    dump_svmlight_file(X, y, "rows.svm", zero_based=False)
+    assert run("inspect model.wm --json").json()["columns"] is None
+    assert table(run("predict model.wm rows.svm")).prediction.astype(int).tolist() == y
+
+
+def test_a_precomputed_kernel_needs_a_table(run):
+    widemargin.save(widemargin.SVC(kernel="precomputed").fit(np.eye(2), [0, 1]), "model.wm")
+    Path("rows.svm").write_text("0 1:1\n")
+    assert "precomputed kernel" in run("predict model.wm rows.svm", status=1).err
+
+
 def test_terminal_codes_in_a_file_are_shown_and_not_sent(run):
     Path("data.csv").write_text("x,y\n" + "0,\x1b[2Ja\n1,b\n2,b\n3,\x1b[2Ja\n")
     outcome = run(f"train data.csv --target y {FIXED}")

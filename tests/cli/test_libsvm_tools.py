@@ -200,3 +200,22 @@ def test_a_model_cut_short_is_refused(run):
     for cut in 20, 60, len(text) // 2, len(text) - 5:
         Path("cut").write_text(text[:cut])
         assert "cut short" in run("svm-predict test cut out", status=1).err
+
+
+def test_a_huge_index_in_a_model_costs_nothing(tmp_path):
+    header = "svm_type epsilon_svr\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho 1\nSV\n"
+    (tmp_path / "model").write_text(header + "2 1:1 2147483646:5 \n-1 3:4 \n")
+    normal = read_libsvm_model(tmp_path / "model").coef_
+    assert (normal.shape, normal.indices.tolist()) == ((1, 2147483646), [0, 2, 2147483645])
+    assert normal.data.tolist() == [2, -4, 10]
+
+
+@pytest.mark.parametrize(
+    ("ranges", "message"),
+    [("x\n-1 1\n1 -1e308 1e308\n", "overflows"), ("y\n0 1\n5 5\nx\n-1 1\n1 0 1\n", "single value 5")],
+)
+def test_scaling_that_has_no_answer_writes_nothing(run, ranges, message):
+    Path("data").write_text("1 1:0.5\n")
+    Path("ranges").write_text(ranges)
+    outcome = run("svm-scale -r ranges data", status=1)
+    assert (outcome.out, message in outcome.err) == ("", True)

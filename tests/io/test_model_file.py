@@ -148,6 +148,30 @@ def test_shapes_and_indices_are_checked(models, path):
             widemargin.load(path)
 
 
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda state: state["estimator"]["state"]["report_"]["state"].update(gap="small"),
+        lambda state: state["schema"]["state"]["columns"][0]["state"].update(kind="amount"),
+        lambda state: state["target"]["state"].update(task="one-class"),
+        lambda state: state.update(training={"dict": [["cv", {"dict": [["metric", "rmse"]]}]]}),
+    ],
+)
+def test_what_is_only_shown_is_checked_too(models, path, change):
+    widemargin.save(models["table-amounts"], path)
+    rewrite(path, lambda document: change(document["model"]["state"]))
+    with pytest.raises(ValueError, match="damaged"):
+        widemargin.load(path)
+
+
+def test_an_array_cannot_ask_for_more_memory_than_it_holds(models, path):
+    widemargin.save(models["SVC"], path)
+    with zipfile.ZipFile(path, "a") as archive, archive.open(f"{len(archive.namelist()) - 1}.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, {"descr": "<f8", "fortran_order": False, "shape": (10**9,)})
+    with pytest.raises(ValueError, match="foreign layout"):
+        widemargin.load(path)
+
+
 def test_a_pickle_is_never_opened(models, path):
     path.write_bytes(pickle.dumps(models["SVC"]))
     with pytest.raises(ValueError, match="looks like a pickle"):

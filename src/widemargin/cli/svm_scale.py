@@ -23,12 +23,11 @@ def svm_scale(words: Words) -> None:
     if save_to and restore_from:
         raise ValueError("-s saves new ranges and -r uses old ones. Give one of them.")
 
-    import sys
     from dataclasses import replace
 
     import numpy as np
 
-    from widemargin.io.files import check_writable
+    from widemargin.io.files import check_writable, replacing
     from widemargin.io.libsvm_data import format_rows, read_libsvm_data
     from widemargin.io.libsvm_ranges import Ranges, read_ranges, write_ranges
 
@@ -36,7 +35,6 @@ def svm_scale(words: Words) -> None:
     ranges = Ranges.of(table.matrix, labels, limits, label_limits if "y" in flags.values else None)
     if save_to:
         check_writable(save_to, data)
-        write_ranges(ranges, save_to)
     if restore_from:
         own, ranges = ranges, read_ranges(restore_from)
         if ranges.label_limits is None:
@@ -46,8 +44,11 @@ def svm_scale(words: Words) -> None:
                 f"note: {restore_from} has no range for {len(unlisted):,} of the indices, from {unlisted[0]}: left out."
             )
     heads, n_written = [f"{label:.17g}" for label in ranges.scale_labels(labels).tolist()], 0
-    for span, rows in ranges.scale_rows(table.matrix):
-        sys.stdout.write("".join(format_rows(heads[span], rows, "%g")))
-        n_written += rows.nnz
+    with replacing("-") as stream:
+        for span, rows in ranges.scale_rows(table.matrix):
+            stream.write("".join(format_rows(heads[span], rows, "%g")).encode())
+            n_written += rows.nnz
+        if save_to:
+            write_ranges(ranges, save_to)
     if n_written > table.matrix.nnz:
         say(f"note: the {table.matrix.nnz:,} stored values became {n_written:,}. With -l 0, zeros can stay zeros.")

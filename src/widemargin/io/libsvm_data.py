@@ -116,5 +116,6 @@ def format_rows(heads: Iterable[str], matrix: Matrix, value_format: str) -> Iter
     """One line for each head and CSR row, with column j written as index j."""
     pair = f"%d:{value_format} "
     for head, (start, stop) in zip(heads, pairwise(matrix.indptr.tolist()), strict=True):
-        entries = np.column_stack([matrix.indices[start:stop], matrix.data[start:stop]]).ravel().tolist()
+        entries = [0] * (2 * (stop - start))
+        entries[::2], entries[1::2] = matrix.indices[start:stop].tolist(), matrix.data[start:stop].tolist()
         yield f"{head} {pair * (stop - start) % tuple(entries)}\n"

@@ -9,15 +9,15 @@ from sklearn.utils.validation import check_is_fitted
 
 import widemargin
 from widemargin.io.files import PathLike
-from widemargin.io.libsvm_rows import serial_numbers
+from widemargin.io.libsvm_rows import place_columns, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model
-from widemargin.runtime.arrays import Array, Indices
+from widemargin.runtime.arrays import Array, Indices, Matrix
 from widemargin.tables.schema import select_columns
 from widemargin.training.coefficients import by_pair
 
 ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 KERNEL_OF = {name: "poly" if name == "polynomial" else name for name in KERNEL_TYPES}
-# Support vectors with at least this share of non-zeros are kept dense, which predicts faster.
+# Support vectors with more than this share of non-zeros are kept dense, which predicts faster.
 _DENSE_FROM = 0.1
 
 
@@ -40,14 +40,25 @@ def read_libsvm_model(path: PathLike, n_features: int | None = None) -> Any:
     """
     model = read_text_model(path)
     if model.kernel_type == "precomputed":
-        largest = int(serial_numbers(model.vectors).max(initial=1))
+        indices = np.unique(serial_numbers(model.vectors))
+        largest = int(indices.max(initial=1))
     elif 0 in model.vectors.indices:
         raise ValueError(f"{path} uses the index 0, but an estimator's first column is index 1.")
     else:
-        largest = max(model.vectors.shape[1] - 1, 1)
+        indices, largest = used_indices(model.vectors), max(model.vectors.shape[1] - 1, 1)
     if n_features is not None and n_features < largest:
         raise ValueError(f"n_features is {n_features}, but {path} uses indices up to {largest}.")
-    return to_estimator(model, 1 + np.arange(n_features or largest))
+    # It is built on the indices in use and then widened, so that a huge index costs nothing.
+    estimator, columns = to_estimator(model, indices), indices - 1
+    width = estimator.n_features_in_ = n_features or largest
+    if model.kernel_type == "precomputed":
+        estimator.support_ = columns[estimator.support_].astype(np.int32)
+        return estimator
+    estimator.support_vectors_ = vectors = _dense_if_full(place_columns(estimator.support_vectors_, columns, width))
+    if model.kernel_type == "linear":
+        normals = place_columns(estimator.coef_, columns, width)
+        vars(estimator)["coef_"] = normals if sparse.issparse(vectors) else normals.toarray()
+    return estimator
 
 
 def write_libsvm_model(model: Any, path: PathLike) -> None:
@@ -82,8 +93,7 @@ def to_estimator(model: TextModel, indices: Indices) -> Any:
     if model.kernel_type == "precomputed":
         support, vectors = np.searchsorted(indices, serial_numbers(model.vectors)), np.empty((0, 0))
     else:
-        support, vectors = np.arange(n_vectors), select_columns(model.vectors, indices)
-        vectors = vectors.toarray() if vectors.nnz >= _DENSE_FROM * n_vectors * len(indices) else vectors
+        support, vectors = np.arange(n_vectors), _dense_if_full(select_columns(model.vectors, indices))
     fitted = {
         "n_features_in_": len(indices),
         "gamma_": model.gamma,
@@ -115,8 +125,7 @@ def from_estimator(estimator: Any, indices: Indices) -> TextModel:
     if kernel_type == "precomputed":
         vectors = sparse.csr_array(estimator.support_[:, None] + 1)
     else:
-        rows = sparse.csr_array(estimator.support_vectors_)
-        vectors = sparse.csr_array((rows.data, indices[rows.indices], rows.indptr), (rows.shape[0], indices.max() + 1))
+        vectors = place_columns(estimator.support_vectors_, indices, indices.max() + 1)
     coefficients, sign = estimator.dual_coef_, _sign(labels)
     calibrated = hasattr(estimator, "predict_proba")
     return TextModel(
@@ -133,6 +142,10 @@ def from_estimator(estimator: Any, indices: Indices) -> TextModel:
         coefficients=sign * (coefficients.toarray() if sparse.issparse(coefficients) else coefficients),
         vectors=vectors,
     )
+
+
+def _dense_if_full(vectors: Matrix) -> Matrix:
+    return vectors.toarray() if vectors.nnz > _DENSE_FROM * vectors.shape[0] * vectors.shape[1] else vectors
 
 
 def _sign(labels: Indices) -> float:

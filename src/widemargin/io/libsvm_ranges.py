@@ -62,7 +62,14 @@ class Ranges:
 def _scale(values: Vector, low: Array | float, high: Array | float, limits: Interval) -> Vector:
     """The ends map exactly, and the arithmetic is in LIBSVM's order, so that both tools print the same digits."""
     lower, upper = limits
-    between = lower + (upper - lower) * (values - low) / np.where(high == low, 1.0, np.subtract(high, low))
+    if np.any((high == low) & (values != low)):
+        raise ValueError(f"The labels' saved range is the single value {np.min(low):g}, so no other can be scaled.")
+    try:
+        with np.errstate(over="raise"):
+            spans = np.where(high == low, 1.0, np.subtract(high, low))
+            between = lower + np.subtract(upper, lower) * (values - low) / spans
+    except FloatingPointError:
+        raise ValueError("Scaling overflows float64: a value, a range or a limit is too extreme.") from None
     return np.where(values == low, lower, np.where(values == high, upper, between))
 
 

@@ -107,6 +107,8 @@ def read_text_model(path: PathLike) -> TextModel:
     needed = _KERNEL_PARAMETERS.get(kernel_type, ())
     degree = int(header.whole("degree", 1)[0]) if "degree" in needed else 3
     gamma, coef0 = (float(header.numbers(name, 1)[0]) if name in needed else 0.0 for name in ("gamma", "coef0"))
+    if gamma < 0:
+        raise ValueError(f"{header.places['gamma']}: gamma cannot be negative.")
     calibrated = "probA" in header.words and svm_type != "one_class"
     probA = header.numbers("probA", n_pairs) if calibrated else np.empty(0)
     probB = header.numbers("probB", n_pairs) if calibrated and is_classifier else np.empty(0)

@@ -1,6 +1,11 @@
 """Check that a loaded model's parts fit together. Compiled code trusts shapes and indices, so this comes first."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import is_dataclass
+from functools import cache
+from numbers import Real
+from types import UnionType
+from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
 from scipy import sparse
@@ -10,10 +15,11 @@ from widemargin.io.documents import ESTIMATORS
 from widemargin.solvers.report import Report
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.model import PreparedModel
-from widemargin.tables.schema import Column, Schema, SparseSchema
+from widemargin.tables.schema import Schema, SparseSchema
 from widemargin.tables.scores import METRICS
-from widemargin.tables.target import Target
-from widemargin.tables.vocabulary import Vocabulary
+from widemargin.tables.target import Target, task_of
+
+_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def check_model(model: Any) -> None:
@@ -52,8 +58,10 @@ def _check_estimator(model: Any) -> None:
         return
     n_features = model.n_features_in_
     _require(isinstance(n_features, int) and n_features > 0, "n_features_in_")
-    _require(len(getattr(model, "feature_names_in_", range(n_features))) == n_features, "feature_names_in_")
-    _require(isinstance(getattr(model, "report_", None), Report | None), "report_")
+    if hasattr(model, "feature_names_in_"):
+        names = model.feature_names_in_
+        _require(np.shape(names) == (n_features,) and _is_a(list(names), list[str]), "feature_names_in_")
+    _require(getattr(model, "report_", None) is None or _is_a(model.report_, Report), "report_")
     n_classes = 2
     if model.__sklearn_tags__().estimator_type == "classifier":
         _require(isinstance(model.classes_, np.ndarray) and model.classes_.ndim == 1, "classes_")
@@ -100,16 +108,18 @@ def _check_prepared(model: PreparedModel) -> None:
     else:
         _require(False, "the preparation")
     _require(encoder.width == model.estimator.n_features_in_, "the number of features")
-    _require(isinstance(target, Target) and target.task in METRICS and _is_vocabulary(target.classes), "the target")
+    _require(_is_a(target, Target), "the target")
     _require(list(getattr(model.estimator, "classes_", ())) == list(range(len(target.classes))), "the list of classes")
-    _require(np.isfinite([model.target_centre, model.target_spread]).all(), "the target's scale")
-    _require(isinstance(model.training, dict), "the training record")
+    _require(target.task == task_of(model.estimator), "the task")
+    scale = [model.target_centre, model.target_spread, 0.0 if model.guess is None else model.guess]
+    _require(_is_a(scale, list[float]) and np.isfinite(scale).all(), "the target's scale")
+    _require(isinstance(model.training, dict) and _is_record(model.training), "the training record")
 
 
 def _check_columns(schema: Schema, encoder: Encoder) -> None:
+    _require(_is_a(schema, Schema), "a column")
     for column in schema.columns:
-        _require(isinstance(column, Column) and isinstance(column.name, str), "a column")
-        _require(_is_vocabulary(column.categories) == (column.kind == "category"), f"the column {column.name!r}")
+        _require(bool(column.categories) == (column.kind == "category"), f"the column {column.name!r}")
     sizes = _indices(encoder, "sizes", np.inf)
     _require(np.array_equal(sizes, schema.sizes()) and schema.decimal in (".", ","), "the list of columns")
     n_numbers = int(np.sum(sizes == 0))
@@ -119,5 +129,31 @@ def _check_columns(schema: Schema, encoder: Encoder) -> None:
     _indices(encoder, "slots", np.sum(sizes[sizes > 0] + 1), ascending=True)
 
 
-def _is_vocabulary(value: object) -> bool:
-    return isinstance(value, Vocabulary) and all(isinstance(word, str) for word in value.values)
+def _is_record(training: dict[str, Any]) -> bool:
+    if not _is_a(training.get("rows"), int | None):
+        return False
+    if (scores := training.get("cv")) is None:
+        return True
+    kinds = {"rows": int, "score": float, "baseline": float | None}
+    more = {"mae": float, "r2": float | None, "recall": dict[str, float], "class_rows": dict[str, int]}
+    return (
+        scores["metric"] in METRICS.values()
+        and all(_is_a(scores[name], kind) for name, kind in (kinds | more).items() if name in kinds or name in scores)
+        and scores.get("recall", {}).keys() == scores.get("class_rows", {}).keys()
+    )
+
+
+def _is_a(value: Any, kind: Any) -> bool:
+    """`isinstance` for annotations, which looks inside containers and dataclasses."""
+    origin, parts = get_origin(kind), get_args(kind)
+    if origin is Literal:
+        return isinstance(value, str) and value in parts
+    if origin is UnionType:
+        return any(_is_a(value, part) for part in parts)
+    if origin is dict:
+        return isinstance(value, dict) and all(all(map(_is_a, item, parts)) for item in value.items())
+    if origin in (list, tuple):
+        return isinstance(value, origin) and all(_is_a(item, parts[0]) for item in value)
+    if is_dataclass(kind):
+        return type(value) is kind and all(_is_a(getattr(value, name), part) for name, part in _hints(kind).items())
+    return isinstance(value, Real if kind in (int, float) else kind)

@@ -2,10 +2,12 @@
 
 import io
 import json
+import math
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import IO, Any
 
 import numpy as np
@@ -21,7 +23,7 @@ _FORMAT, _DOCUMENT = "widemargin model", "model.json"
 # Whatever a wrong value in the file can raise while it is decoded and checked.
 _SIGNS_OF_DAMAGE = (
     ValueError, TypeError, LookupError, AttributeError, ArithmeticError, EOFError, RuntimeError, MemoryError, OSError,
-    zipfile.BadZipFile,
+    SyntaxError, TokenError, zipfile.BadZipFile,
 )  # fmt: skip
 
 
@@ -92,8 +94,8 @@ def load(path: PathLike) -> Any:
                 raise ValueError("it does not name its format")
         check_version(document["version"], str(path))
         with _blaming_the_file(path):
-            members = (_member(archive, f"{position}.npy") for position in range(len(archive.namelist()) - 1))
-            model = decode(document["model"], list(map(_read_array, members)), document["version"])
+            arrays = [_read_array(archive, f"{position}.npy") for position in range(len(archive.namelist()) - 1)]
+            model = decode(document["model"], arrays, document["version"])
             check_model(model)
     return model
 
@@ -116,13 +118,21 @@ def _what_else(start: bytes) -> str:
 
 def _member(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
     # Stored members cannot be larger than the file, so a small file never asks for much memory.
-    if archive.getinfo(name).compress_type != zipfile.ZIP_STORED:
+    entry = archive.getinfo(name)
+    if entry.compress_type != zipfile.ZIP_STORED:
         raise ValueError(f"{name} is compressed")
+    if not entry.file_size == entry.compress_size <= archive.start_dir:
+        raise ValueError(f"{name} has a wrong size")
     return archive.open(name)
 
 
-def _read_array(member: IO[bytes]) -> Array:
-    array = np.lib.format.read_array(member, allow_pickle=False)
-    if array.dtype.kind not in "biufUSMm" or member.read(1):  # Reading to the end also verifies the checksum.
+def _read_array(archive: zipfile.ZipFile, name: str) -> Array:
+    member = _member(archive, name)
+    version = np.lib.format.read_magic(member)
+    shape, _, dtype = np.lib.format.read_array_header_1_0(member)
+    size = member.tell() + math.prod(shape) * dtype.itemsize
+    if version != (1, 0) or dtype.kind not in "biufUSMm" or size != archive.getinfo(name).file_size:
         raise ValueError("an array has a foreign layout")
+    member.seek(0)
+    array = np.lib.format.read_array(member, allow_pickle=False)  # Reading to the end also verifies the checksum.
     return array.astype(array.dtype.newbyteorder("="), copy=False)

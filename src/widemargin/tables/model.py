@@ -11,9 +11,11 @@ from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.tables.cells import is_plain_number
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema
-from widemargin.tables.table import AnyTable, SparseTable, Table, from_frame, labelled_part
-from widemargin.tables.target import Target, Task
+from widemargin.tables.table import MOST_COLUMNS, AnyTable, SparseTable, Table, from_frame, labelled_part
+from widemargin.tables.target import Target, task_of
 from widemargin.tables.vocabulary import Vocabulary
+
+MOST_FEATURES = 2**25
 
 
 @dataclass(eq=False)
@@ -45,9 +47,12 @@ class PreparedModel(Versioned):
     @classmethod
     def around(cls, estimator: Any, first_index: int | None = None) -> Self:
         """Feed an estimator that was fitted in Python from tables, or from LIBSVM rows that count from an index."""
-        kind, width = estimator.__sklearn_tags__().estimator_type, estimator.n_features_in_
-        task: Task = "classification" if kind == "classifier" else "regression" if kind == "regressor" else "one-class"
-        target = Target(None, task, Vocabulary([str(label) for label in getattr(estimator, "classes_", ())], True))
+        width, labels = estimator.n_features_in_, [str(label) for label in getattr(estimator, "classes_", ())]
+        if width > MOST_FEATURES:
+            raise ValueError(f"The estimator has {width:,} features, and the commands take up to {MOST_FEATURES:,}.")
+        target = Target(None, task_of(estimator), Vocabulary(labels, True))
+        if first_index is None and width > MOST_COLUMNS:  # No table is that wide.
+            first_index = 1
         if first_index is not None:
             encoder = SparseEncoder(np.zeros(width), np.ones(width))
             return cls(SparseSchema(first_index + np.arange(width)), encoder, target, estimator)
