@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is instant."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -7,13 +9,16 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
-from widemargin.cli import evaluate, explore, inspect, predict, report, svm_predict, svm_scale, svm_train, train
+from widemargin.cli import evaluate, explore, inspect, predict, report, svm_predict, svm_scale, svm_train, train, warmup
 from widemargin.cli.terminal import plain_messages
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 for _command in train.train, predict.predict, evaluate.evaluate, inspect.inspect, report.report:
     app.command(no_args_is_help=True)(_command)
 app.command()(explore.explore)
+app.command()(warmup.warmup)
 # LIBSVM's flags, such as -w-1, fit no option parser, so these commands get their words as typed.
 for _tool in svm_train.svm_train, svm_predict.svm_predict, svm_scale.svm_scale:
     app.command(context_settings={"ignore_unknown_options": True}, no_args_is_help=True)(_tool)
@@ -34,5 +39,9 @@ def _widemargin(
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit with its status."""
+    if arguments is None:
+        # The libraries' objects live to the end. Searching them for garbage, at import and at exit, costs 0.5 s.
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     with plain_messages():
         app(sys.argv[1:] if arguments is None else list(arguments), prog_name="widemargin")

@@ -1,0 +1,116 @@
+"""Public calls on made-up data that, between them, reach every compiled function with every signature."""
+
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+import widemargin as wm
+from widemargin.runtime.arrays import Array, Matrix
+
+_KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian", "chi2")
+_PRECISIONS = (np.float64, np.float32)
+# Few rows are solved in float64, more in float32, and many in working sets.
+_FEW, _MORE, _MANY = 60, 700, 2600
+
+
+def _data(rows: int, columns: int, zeros: float = 0.0) -> tuple[Array, Array]:
+    """Rows from 0 to 1, and three overlapping classes."""
+    random = np.random.default_rng(0)
+    X = random.random((rows, columns)) * (random.random((rows, columns)) >= zeros)
+    scores = X @ random.normal(size=columns)
+    noisy = scores + scores.std() * random.normal(size=rows)
+    return X, np.searchsorted(np.quantile(noisy, [1 / 3, 2 / 3]), noisy)
+
+
+def _forms(X: Array) -> Iterator[Matrix]:
+    for dtype in _PRECISIONS:
+        yield X.astype(dtype)
+        yield sparse.csr_array(X.astype(dtype))
+
+
+def _use(model: Any, X: Matrix, y: Array) -> None:
+    """Fit, then predict a batch and one row, in either precision."""
+    model.fit(X, y)
+    for method in "predict", "decision_function", "predict_proba":
+        if hasattr(model, method):
+            for dtype in _PRECISIONS:
+                getattr(model, method)(X[:_FEW].astype(dtype))
+            getattr(model, method)(X[:1])
+
+
+def _kernel(kernel: str) -> None:
+    narrow, wide, rare = _data(_MORE, 4), _data(_MORE, 200), _data(_MORE, 200, zeros=0.97)
+    pixels, far = (np.rint(255 * wide[0]) / 255, wide[1]), (1e4 * narrow[0], narrow[1])
+    # Two columns of noise need more steps than the linear solvers, so these keep even that kernel in the kernel solver.
+    square = _data(_MORE, _MORE)
+    cases = [_data(_FEW, 4), narrow, wide, rare, pixels]
+    cases += {"rbf": [far], "linear": [square, (np.rint(3 * square[0]), square[1])]}.get(kernel, [])
+    for X, y in cases:
+        for rows in _forms(X):
+            _use(wm.SVC(kernel=kernel, gamma=1 / X.shape[1]), rows, y > 0)
+            _use(wm.OneClassSVM(kernel=kernel, gamma=1 / X.shape[1], nu=0.8), rows, y)
+
+
+def _kernel_models() -> None:
+    for count in _FEW, _MORE, _MANY:
+        X, y = _data(count, 4)
+        for model in wm.SVC(probability=True), wm.NuSVC(), wm.SVR(), wm.NuSVR(), wm.SVC(C=1e4, fit_intercept=False):
+            _use(model, X, y)
+    X, y = _data(_FEW, 4)
+    for kernel in "linear", "rbf":
+        _use(wm.BudgetSVC(budget=_FEW / 2, kernel=kernel), X, y)
+        _use(wm.MaxMarginClassifier(kernel=kernel), X, X[:, 0] > 0.5)
+
+
+def _searches() -> None:
+    for count, columns in (_FEW, 4), (_MORE, 4), (_MORE, 200), (_MANY, 4):
+        X, y = _data(count, columns)
+        _use(wm.SVCCV(Cs=[1, 300], gammas=[0.1, 1], cv=2), X, y)
+        _use(wm.SVRCV(Cs=[1, 10], gammas=[1], epsilons=[0.5], cv=2), X, y)
+
+
+def _given_kernels() -> None:
+    for count, dtype in product((_FEW, _MORE, _MANY), _PRECISIONS):
+        X, y = _data(count, 40)
+        X = X.astype(dtype)
+        _use(wm.SVC(kernel="precomputed", probability=True), X @ X.T / 40, y)
+        _use(wm.SVC(kernel=lambda rows, others: rows @ others.T / 40), X, y)
+
+
+def _linear_models() -> None:
+    models: tuple[Any, ...] = (
+        wm.LinearSVC(), wm.LinearSVC(loss="hinge"), wm.LinearSVC(penalty="l1"),
+        wm.LinearSVC(multi_class="crammer_singer"), wm.LinearSVR(), wm.SVC(kernel="linear"),
+    )  # fmt: skip
+    for X, y in (
+        _data(_FEW, 4),
+        _data(_FEW, 200),
+        _data(_MORE, 40, zeros=0.9),
+        _data(_MORE, 600),
+        _data(_MANY, 3000, 0.99),
+    ):
+        for model, rows in product(models, _forms(X)):
+            _use(model.set_params(max_iter=20), rows, y)
+    # Too many weights for a Cholesky factor, and too large a C for coordinate descent.
+    for rows in _forms(100 + _data(_MORE, 500)[0]):
+        wm.LinearSVC(multi_class="crammer_singer", C=1e6, max_time=1).fit(rows, np.arange(_MORE) % 7)
+
+
+STAGES: dict[str, Callable[[], None]] = {
+    "kernel models": _kernel_models,
+    "linear models": _linear_models,
+    **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in _KERNELS},
+    "precomputed and callable kernels": _given_kernels,
+    "tuning": _searches,
+}
+
+
+def rehearse(stage: str) -> str:
+    with warnings.catch_warnings(action="ignore"):  # Nobody needs these models to be good.
+        STAGES[stage]()
+    return stage
