@@ -1,15 +1,16 @@
 """A model and the data file that it is to read, for the commands that take both."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain
 from typing import Any
 
 import numpy as np
 
+from widemargin.cli.options import Reading
 from widemargin.estimators.parameters import RULES
-from widemargin.io.data import Dialect, read_pieces
+from widemargin.io.data import read_pieces
 from widemargin.io.header import Expected
 from widemargin.io.model_file import load
 from widemargin.operators.gpu.availability import require
@@ -40,22 +41,24 @@ def check_device(device: str) -> None:
 
 
 def open_both(
-    model_file: str, data: str, dialect: Dialect, missing: Sequence[str] | None, jobs: int | None, device: str = "cpu"
+    model_file: str, data: str, reading: Reading, jobs: int | None, device: str = "cpu"
 ) -> tuple[PreparedModel, Iterator[AnyTable]]:
     check_device(device)
     model = load_prepared(model_file)
     model.estimator.set_params(n_jobs=jobs)
     if hasattr(model.estimator, "device"):
         model.estimator.set_params(device=device)
-    pieces = read_pieces(data, dialect, expected_by(model.schema))
+    pieces = read_pieces(data, reading.dialect, expected_by(model.schema))
     first = next(pieces)
+    if isinstance(first, SparseTable) and getattr(model.estimator, "kernel", None) == "precomputed":
+        raise ValueError(f"{model_file} has a precomputed kernel: give its kernel values as a table, such as CSV.")
     if isinstance(first, SparseTable) and not model.training:
         has_zero = 0 in first.matrix.indices
         if not has_zero and first.matrix.shape[1] <= model.encoder.width:
             warnings.warn(f"{data}: index 1 is taken for the estimator's first column, as in LIBSVM.", stacklevel=2)
         model = PreparedModel.around(model.estimator, first_index=0 if has_zero else 1)
-    if missing and isinstance(model.schema, Schema):
-        model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *missing])
+    if reading.missing and isinstance(model.schema, Schema):
+        model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *reading.missing])
     return model, chain([first], pieces)
 
 

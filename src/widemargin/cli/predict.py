@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from widemargin.tables.model import PreparedModel
 
 
+@options.reads_data
 def predict(
     model_file: options.ModelFile,
     data: options.DataFile,
@@ -21,12 +22,8 @@ def predict(
     scores: Annotated[bool, Option("--scores", help="Add the decision scores.")] = False,
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
-    missing: options.Missing = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_line: options.HeaderLine = None,
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Write a prediction for each row of a data file, as CSV."""
     from widemargin.cli.inputs import open_both
@@ -36,8 +33,7 @@ def predict(
     from widemargin.tables.table import count
 
     check_writable(output, model_file, data)
-    dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
-    model, pieces = open_both(model_file, data, dialect, missing, jobs, device)
+    model, pieces = open_both(model_file, data, reading, jobs, device)
     if proba and not hasattr(model.estimator, "predict_proba"):
         raise ValueError(f"{model_file} has no probabilities. Train a classifier with --probability to get them.")
     if scores and model.target.task == "regression":

@@ -8,18 +8,15 @@ from widemargin.cli import options
 from widemargin.cli.terminal import say
 
 
+@options.reads_data
 def report(
     model_file: options.ModelFile,
     data: options.DataFile,
     output: Annotated[str, Option("--output", "-o", metavar="FILE", help="Where to write the page.")] = "report.html",
-    target: Annotated[str | None, Option(metavar="COLUMN", help="The true values.  [default: as in training]")] = None,
+    target: options.Truth = None,
     jobs: options.Jobs = None,
-    missing: options.Missing = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_line: options.HeaderLine = None,
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Explain a model on a data file, in one HTML page."""
     from widemargin.cli.inputs import open_both, score_pieces
@@ -28,8 +25,7 @@ def report(
     from widemargin.io.files import check_writable
 
     check_writable(output, model_file, data)
-    dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
-    model, stream = open_both(model_file, data, dialect, missing, jobs)
+    model, stream = open_both(model_file, data, reading, jobs)
     pieces = list(stream)
     scores = score_pieces(model, pieces, target)
     write_report(output, model, examples_of(model, pieces, target), data, (data, scores))

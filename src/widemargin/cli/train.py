@@ -31,6 +31,7 @@ def _columns(help: str) -> Any:
     return Option(metavar="COLUMNS", help=f"{help} Repeatable, or with commas.")
 
 
+@options.reads_data
 def train(
     data: options.DataFile,
     target: Annotated[str | None, Option(metavar="COLUMN", help="The column to predict: a name or a number.")] = None,
@@ -66,12 +67,8 @@ def train(
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
     as_json: options.AsJson = False,
-    missing: options.Missing = None,
-    encoding: options.Encoding = None,
-    separator: options.Separator = None,
-    decimal: options.Decimal = None,
-    header_line: options.HeaderLine = None,
-    sheet: options.Sheet = None,
+    *,
+    reading: options.Reading,
 ) -> None:
     """Prepare a data file, tune a model on it, and save it."""
     from widemargin.cli import inputs, summary
@@ -100,13 +97,12 @@ def train(
         kernel, C, gamma, degree, coef0, epsilon, nu, hard_margin, budget, _class_weights(class_weight),
         probability, tune, scale, max_time, jobs, device,
     )  # fmt: skip
-    dialect = options.dialect_of(encoding, separator, decimal, header_line, sheet)
-    choices = Choices(drop or (), keep or (), categorical or (), missing or None, match_case)
+    choices = Choices(drop or (), keep or (), categorical or (), reading.missing or None, match_case)
     expected = Expected([] if target is None else [target])
-    examples = gather(read_table(data, dialect, expected), target, "one-class" if one_class else task, choices)
+    examples = gather(read_table(data, reading.dialect, expected), target, "one-class" if one_class else task, choices)
     for note in _task_note(examples, guessed=task is None), *summary.preparation_notes(examples.schema, scale):
         say(note)
-    test_table = None if test is None else read_table(test, dialect, inputs.expected_by(examples.schema))
+    test_table = None if test is None else read_table(test, reading.dialect, inputs.expected_by(examples.schema))
     if test_table is not None:
         check_scorable(examples, test_table)
 
