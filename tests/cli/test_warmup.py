@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 
@@ -48,6 +49,7 @@ def test_warmup_leaves_nothing_to_compile():
     output = subprocess.check_output([sys.executable, "-c", SCRIPT], text=True)
     n_reached, never_called, compiled_later = json.loads(output)
     assert n_reached > 40
+    never_called = [name for name in never_called if not re.search("shard|cluster", name)]  # These need a cluster.
     assert (never_called, compiled_later) == ([], []), "add a fit that needs these to cli/warmup_fits.py"
 
 

@@ -46,8 +46,7 @@ def _use(model: Any, X: Matrix, y: Array) -> None:
 def _kernel(kernel: str) -> None:
     narrow, wide, rare = _data(_MORE, 4), _data(_MORE, 200), _data(_MORE, 200, zeros=0.97)
     pixels, far = (np.rint(255 * wide[0]) / 255, wide[1]), (1e4 * narrow[0], narrow[1])
-    # Two columns of noise need more steps than the linear solvers, so these keep even that kernel in the kernel solver.
-    square = _data(_MORE, _MORE)
+    square = _data(_MORE, _MORE)  # With fewer columns, the linear kernel goes to the linear solvers.
     cases = [_data(_FEW, 4), narrow, wide, rare, pixels]
     cases += {"rbf": [far], "linear": [square, (np.rint(3 * square[0]), square[1])]}.get(kernel, [])
     for X, y in cases:
@@ -87,18 +86,17 @@ def _linear_models() -> None:
         wm.LinearSVC(), wm.LinearSVC(loss="hinge"), wm.LinearSVC(penalty="l1"),
         wm.LinearSVC(multi_class="crammer_singer"), wm.LinearSVR(), wm.SVC(kernel="linear"),
     )  # fmt: skip
-    for X, y in (
-        _data(_FEW, 4),
-        _data(_FEW, 200),
-        _data(_MORE, 40, zeros=0.9),
-        _data(_MORE, 600),
-        _data(_MANY, 3000, 0.99),
-    ):
+    for X, y in _data(_FEW, 4), _data(_FEW, 200), _data(_MORE, 40, 0.9), _data(_MORE, 500), _data(_MORE, 3000, 0.99):
         for model, rows in product(models, _forms(X)):
-            _use(model.set_params(max_iter=20), rows, y)
-    # Too many weights for a Cholesky factor, and too large a C for coordinate descent.
-    for rows in _forms(100 + _data(_MORE, 500)[0]):
-        wm.LinearSVC(multi_class="crammer_singer", C=1e6, max_time=1).fit(rows, np.arange(_MORE) % 7)
+            _use(model.set_params(max_iter=5), rows, y)
+    for dtype in _PRECISIONS:
+        rows = sparse.csr_array(X.astype(dtype))
+        rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
+        models[0].predict(rows)
+    # Too many weights for a Cholesky factor, and columns too unlike in scale for coordinate descent.
+    X = _data(100, 70)[0] * np.logspace(0, 4, 70)
+    for dtype in _PRECISIONS:
+        wm.LinearSVC(multi_class="crammer_singer", tol=0.1).fit(X.astype(dtype), np.arange(100) % 35)
 
 
 STAGES: dict[str, Callable[[], None]] = {
