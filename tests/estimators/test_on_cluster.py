@@ -103,6 +103,7 @@ CASES = {
     "kernel multiclass": (SVC(C=3), clusters(1500)),
     "kernel regression": (SVR(), wave(1200)),
     "pixels": (SVC(), (np.round(4 * blob(600, 64)[0]), blob(600)[1])),
+    "mostly zeros": (SVC(), (np.maximum(blob(2100, 8)[0] - 0.7, 0), blob(2100)[1])),
     "nu": (NuSVC(nu=0.7), blob(700, 5)),
     "linear kernel": (SVC(kernel="linear"), blob(700, 5)),
 }

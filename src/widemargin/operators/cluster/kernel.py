@@ -14,7 +14,7 @@ import numpy as np
 
 from widemargin.operators.cluster.recent import RecentRows
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.cluster.shard import Call, Shard, stacked
+from widemargin.operators.cluster.shard import Call, Shard, Thinned, stacked
 from widemargin.operators.computed import ComputedKernel, Panels
 from widemargin.operators.functions import KernelFunction
 from widemargin.operators.kernel import Product
@@ -23,7 +23,8 @@ from widemargin.operators.prepared import Prepared
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
-_SAMPLE_ROWS = 127
+# Enough to judge whether a kernel is narrow, unless the rows are long.
+_FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLE_VALUES = 127, 1024, 2**17
 _ROUND_WORK = 2e10  # Multiply-adds for one shard: under a second, which is how soon a cancelled fit leaves a worker.
 _QUICKER_THAN_A_ROUND = 5e7
 _NAMES = itertools.count()
@@ -62,7 +63,7 @@ class ShardedKernel:
     @staticmethod
     def of(X: ShardedRows, function: KernelFunction, threads: Threads, centred: bool) -> "ShardedKernel":
         """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
-        count = min(len(X), _SAMPLE_ROWS)
+        count = min(len(X), _MOST_SAMPLED, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // X.shape[1]))
         sample = X[np.arange(count) * len(X) // count]
         given = function, threads, centred and not X.is_sparse, _layouts(X)
         rough = _Shared(sample, *given)
@@ -145,13 +146,16 @@ class _Restriction:
             return
         source.prepare()
         unused = [source.unused.pop() for _ in range(len(source.unused))]
-        calls: list[list[Call]] = [[(_forget, (unused,))] if unused else [] for _ in range(X.shard_count)]
+        forget: list[Call] = [(_forget, (unused,))] if unused else []
         fresh = self._generation != X.generation
         if fresh:
             self._located, self._generation = X.locate(self._rows), X.generation
-        for some, (_, places) in zip(calls, self._located, strict=True):
-            if len(places):
-                some.append((_product, (self._name, places if fresh else None, self._dtype, values, weights)))
+
+        def multiply(places: Indices | None) -> list[Call]:
+            return [*forget, (_product, (self._name, places, self._dtype, Thinned(values), weights))]
+
+        again = multiply(None)  # One list, so that it is pickled once.
+        calls = [(multiply(places) if fresh else again) if len(places) else forget for _, places in self._located]
         for (positions, _), part in zip(self._located, X.ask(calls), strict=True):
             if len(positions):
                 sums[positions] += part

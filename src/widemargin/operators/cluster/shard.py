@@ -46,6 +46,28 @@ def checked_column(block: Any) -> Array:
     return column
 
 
+class Thinned:
+    """Rows that are pickled without their zeros if those are most of them, and unpickled as they were."""
+
+    def __init__(self, X: Matrix) -> None:
+        self._X = X
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        X = self._X
+        if sparse.issparse(X) or 2 * np.count_nonzero(X[::16]) >= X[::16].size:
+            return _filled, (X,)
+        places = np.flatnonzero(X != 0)
+        return _filled, (X.take(places), places.astype(np.min_scalar_type(X.size)), X.shape)
+
+
+def _filled(values: Matrix, places: Array | None = None, shape: tuple[int, ...] = ()) -> Matrix:
+    if places is None:
+        return values
+    X = np.zeros(shape, values.dtype)
+    X.reshape(-1)[places] = values
+    return X
+
+
 class Shard:
     def __init__(
         self, threads: int, width: int, is_sparse: bool, rows: Sequence[Piece], columns: dict[str, Sequence[Piece]]

@@ -23,8 +23,8 @@ _NARROW_ENOUGH = 0.2
 
 
 class Grid(NamedTuple):
-    first: float = 2.0**-13
-    shift: int = 49  # Eight steps for each doubling, up to 8.
+    first: float = 2.0**-15
+    shift: int = 49  # Eight steps for each doubling, up to 2.
 
     @property
     def bits(self) -> int:
