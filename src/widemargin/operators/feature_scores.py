@@ -7,7 +7,8 @@ import math
 
 import numpy as np
 
-from widemargin.operators.features import tiled
+from widemargin.operators.feature_loops import dot_rows
+from widemargin.operators.features import dense_storage, tiled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.job import running
@@ -28,8 +29,6 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
     work = X.size * (1 + planes / 8) if dense else len(X.data) * (4 + planes / 2)
     by_column = weights.T if dense else frozen(np.ascontiguousarray(weights.T, dtype=np.float64))
     out = np.empty(size, np.int64) if winners else np.empty((size, planes))
-    if dense and np.count_nonzero(weights[0]) < X.shape[1] and not weights.any(axis=0).all():
-        by_column = np.column_stack([by_column, np.ones(X.shape[1])])  # BLAS may skip a column with no weight.
     intercepts = np.full(planes, intercepts, np.float64)  # Users also set one number, as scikit-learn does.
 
     def score(tile: slice) -> bool:
@@ -37,7 +36,7 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
         if sums is None or not _finish(sums, intercepts, out[tile] if winners else np.empty(0, np.int64)):
             return False
         if not winners:
-            out[tile] = sums[:, :planes]
+            out[tile] = sums
         return True
 
     if work < _LEAST_THREADED:
@@ -46,13 +45,19 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
         return out if all(tiled(job.threads, score, size, work)) else None
 
 
-def _dense_sums(X: Array, by_column: Array) -> Array:
-    sums = np.empty((len(X), by_column.shape[1]))
-    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // X.shape[1])
+def _dense_sums(X: Array, by_column: Array) -> Array | None:
+    sums, (width, planes) = np.empty((len(X), by_column.shape[1])), by_column.shape
+    if planes == 1 and X.flags.c_contiguous:
+        w = np.zeros(width + 1)
+        w[:-1] = by_column[:, 0]
+        dot_rows(dense_storage(X, np.zeros(width + 1)), np.arange(len(X)), w, sums.ravel())
+        return sums
+    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // width)
     with np.errstate(all="ignore"):
         for first in range(0, len(X), step):
             np.matmul(X[first : first + step].astype(np.float64, copy=False), by_column, out=sums[first : first + step])
-    return sums
+    # BLAS may skip a column that has no weight.
+    return sums if by_column.all() or np.isfinite(X[:, ~by_column.any(axis=1)]).all() else None
 
 
 def _sparse_sums(X: Matrix, tile: slice, by_column: Array) -> Array | None:
@@ -84,7 +89,7 @@ def _add_entries(values: Array, columns: Array, starts: Array, by_column: Array,
 
 @jit
 def _finish(sums: Array, intercepts: Vector, winners: Indices) -> bool:
-    """Add the intercepts, and fill `winners` unless it is empty. Returns whether all the sums are finite."""
+    """Add the intercepts, and fill `winners` unless it is empty. Returns whether all the scores are finite."""
     finite = True
     for row in range(len(sums)):
         winner, best = 0, -math.inf
@@ -92,7 +97,6 @@ def _finish(sums: Array, intercepts: Vector, winners: Indices) -> bool:
             score = sums[row, plane] = sums[row, plane] + intercepts[plane]
             finite &= abs(score) < math.inf
             winner, best = (plane, score) if score > best else (winner, best)
-        finite &= abs(sums[row, -1]) < math.inf
         if len(winners):
             winners[row] = winner if len(intercepts) > 1 else int(best > 0)
     return finite

@@ -1,8 +1,9 @@
 """The data as the linear solvers see it: products with a matrix X whose last column is a constant."""
 
-from collections.abc import Callable
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -35,10 +36,9 @@ def tiled(
     return threads.map(function, [slice(size * tile // count, size * (tile + 1) // count) for tile in range(count)])
 
 
-def _total(parts: list[Array]) -> Array:
-    for part in parts[1:]:
-        parts[0] += part
-    return parts[0]
+def _total(parts: Iterable[Array]) -> Array:
+    total: Array = reduce(operator.iadd, parts)
+    return total
 
 
 @dataclass(frozen=True)
@@ -152,22 +152,27 @@ class Features:
         """XᵀDX, for factors of any sign. Only the lower triangle is meaningful."""
         places = np.flatnonzero(factors != 0)
         rows, factors = self.rows[places], factors[places]
-        # Each tile holds a whole matrix, so a long product is summed in several goes.
-        most = max(2, min(_USUAL_TILES, 2**22 // self.width**2))
-        stride = max(1, int(most * _LARGEST_TILE / self.outer_work))
-        total = self._gram(rows[:stride], factors[:stride], most)
-        for first in range(stride, len(rows), stride):
-            total += self._gram(rows[first : first + stride], factors[first : first + stride], most)
-        return total
 
-    def _gram(self, rows: Indices, factors: Vector, most: int) -> Array:
-        def add(tile: slice) -> Array:
-            out = np.zeros((self.width, self.width))
+        def add(tile: slice, out: Array) -> None:
             loops.add_outer(self.storage, rows[tile], factors[tile], self.block(), out)
-            return out
 
-        work = len(rows) * self.outer_work
-        return _total(tiled(self.threads, add, len(rows), work, most=min(most, 0.5 + work / (6 * self.width**2))))
+        return self.square_sum(add, len(rows), self.outer_work, self.width)
+
+    def square_sum(self, add: Callable[[slice, Array], None], size: int, row_work: float, order: int) -> Array:
+        """The square matrix that `add` builds up from tiles of range(size)."""
+        # Each tile holds a whole matrix, so a long product is summed in several goes.
+        most = max(2, min(_USUAL_TILES, 2**22 // order**2))
+        stride = max(1, int(most * _LARGEST_TILE / row_work))
+
+        def go(first: int) -> Array:
+            def part(tile: slice) -> Array:
+                add(slice(first + tile.start, first + tile.stop), out := np.zeros((order, order)))
+                return out
+
+            work = (count := min(stride, size - first)) * row_work
+            return _total(tiled(self.threads, part, count, work, most=min(most, 0.5 + work / (6 * order**2))))
+
+        return _total(map(go, range(0, max(size, 1), stride)))
 
     def block(self) -> Array:
         """The scratch that `add_outer` should have for these rows."""
@@ -228,7 +233,11 @@ def stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, thr
     if sparse.issparse(X):
         values = np.ascontiguousarray(X.data, dtype=np.float64)
         columns, starts = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32), X.indptr.astype(np.uint64)
+        storage = frozen(values), frozen(columns), starts, np.append(centre, constant)
     else:
-        values, columns, starts = X.reshape(-1), np.empty(0, np.uint32), np.empty(0, np.uint64)
-    storage = frozen(values), frozen(columns), starts, np.append(centre, constant)
+        storage = dense_storage(X, np.append(centre, constant))
     return Features(storage, np.arange(X.shape[0]) if rows is None else np.array(rows), centre, threads)
+
+
+def dense_storage(X: Array, centre: Vector) -> loops.Storage:
+    return frozen(X.reshape(-1)), frozen(np.empty(0, np.uint32)), np.empty(0, np.uint64), centre

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.operators.features import BLAS_SPEEDUP, Features
+from widemargin.runtime.arrays import Indices
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear import multiclass_newton
 from widemargin.solvers.linear.burst import solve_in_a_burst
@@ -85,6 +86,10 @@ def solve_multiclass(
         width = n_classes * (features.size if _is_wide(features) else features.width)
         if allowance := _coordinate_allowance(n_classes * features.size * features.row_work, width, 50):
             solve_by_blocks(problem, search, search.point, allowance)
+        elif start is None and (drawn := _sample(features, n_classes)):
+            sample, rough = problem.restrict(drawn[0]), _rough_search(job)
+            multiclass_newton.solve_by_newton(replace(sample, cost=drawn[1] * sample.cost), rough, None)
+            problem.certify(rough.point.w, problem.origin.share, search)
         if not search.finished:
             _newton(features, problem.free_intercept, newton, search, search.point)
     return search.point, search.report()
@@ -133,18 +138,28 @@ def _take_steps(features: Features, problem: LinearProblem, search: Search, star
 
 def from_sample(features: Features, problem: LinearProblem, job: Job) -> Point | None:
     """A start from a rough fit to some of the rows, which spares the first and dearest steps on all of them."""
-    count = max(_SAMPLE_ROWS_A_COLUMN * features.width, features.size // _SAMPLE_STRIDE, 1000)
-    if 5 * count > features.size or features.size * features.outer_work < _LEAST_SAMPLED_WORK:
+    if not (drawn := _sample(features, 1)):
         return None
-    places = np.sort(np.arange(count) * 2654435761 % features.size)
-    # With few rows a column, the full costs would overfit the sample.
-    scale = min(features.size / count, max(1.0, count / features.width / 30))
+    (places, scale), rough = drawn, _rough_search(job)
     sample = replace(
         problem, target=problem.target[places], cost=scale * problem.cost[places], side=problem.side[places]
     )
-    rough = Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
     _take_steps(features.restrict(places), sample, rough, None)
     return Point(rough.point.w, np.empty(0))
+
+
+def _sample(features: Features, planes: int) -> tuple[Indices, float] | None:
+    """Some of the rows and a factor on their costs, if a fit to them would save work."""
+    count = max(_SAMPLE_ROWS_A_COLUMN * features.width, features.size // _SAMPLE_STRIDE, 1000)
+    if 5 * count > features.size or planes * features.size * features.outer_work < _LEAST_SAMPLED_WORK:
+        return None
+    # With few rows a column, the full costs would overfit the sample.
+    scale = min(features.size / count, max(1.0, count / features.width / 30))
+    return np.sort(np.arange(count) * 2654435761 % features.size), scale
+
+
+def _rough_search(job: Job) -> Search:
+    return Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
 
 
 def _is_wide(features: Features) -> bool:

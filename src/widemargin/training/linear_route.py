@@ -30,7 +30,7 @@ def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal
     if half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:]):
         first, second = problem.linear[:half], problem.linear[half:]
         epsilon = float(np.abs(second - first).min()) / 2
-        return LinearProblem((first + second) / 2, cost[:half], np.zeros(half, np.int8), epsilon, False, free), goal
+        return LinearProblem(first / 2 + second / 2, cost[:half], np.zeros(half, np.int8), epsilon, False, free), goal
     sides = np.where(problem.upper > 0, 1, -1).astype(np.int8)
     return LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free), goal
 

@@ -20,6 +20,8 @@ from widemargin.training.task import Machine, Task
 # Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
 _STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
 _TRIAL_STEPS_A_ROW = 100
+# On text, the Gram matrix of 1,100 rows costs half of what coordinate descent does at C = 1, and it grows faster.
+_FEW_SPARSE_ROWS = 2000
 
 
 def solve(task: Task, problem: Problem) -> Solution:
@@ -58,7 +60,7 @@ def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solu
     count, trial = len(task.rows), None
     if count <= ladder.SMALL and stiffness < _STIFF_WHEN_SMALL:  # Decomposition has less overhead, when it is quick.
         trial = replace(settings, max_iter=_TRIAL_STEPS_A_ROW * count) if settings.max_iter is None else settings
-    elif ladder.SMALL < count < 2 * X.shape[1] and not sparse.issparse(X):
+    elif ladder.SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
         trial = settings
     if trial is not None:
         solution = ladder.solve(task.kernel, problem, trial, task.job)

@@ -13,6 +13,7 @@ import numpy as np
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.linear.certificate import EPSILON, Duals
+from widemargin.solvers.linear.lasso_burst import improve_in_a_burst
 from widemargin.solvers.linear.lasso_model import Model
 from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, Search
 
@@ -25,11 +26,16 @@ def solve_lasso(features: Features, problem: LinearProblem, search: Search, star
     """Leave the best point found in `search`."""
     signs, penalty = problem.target, problem.penalty(features.width)
     w = np.zeros(features.width)
-    w[-1] = np.average(signs, weights=problem.cost) if problem.free_intercept else 0.0
-    starts = [(point, 1 - signs * features.scores(point)) for point in ([w] if start is None else [w, start.w])]
-    w, slack = min(starts, key=lambda start: _objective(problem, penalty, *start))
+    w[-1] = problem.cost @ signs / problem.cost.sum() if problem.free_intercept else 0.0
+
+    def slack_at(w: Vector) -> Vector:
+        return 1 - signs * features.scores(w)
+
+    if start is not None:
+        w = min(w, start.w.copy(), key=lambda w: _objective(problem, penalty, w, slack_at(w)))
+    cold = not improve_in_a_burst(features, problem, search, w) and start is None
     # With many columns, a start far from the answer takes in far too many. Lowering the penalty in stages avoids it.
-    lowest, level = math.inf, math.inf if start is None and 10 * features.width > features.size else 1.0
+    slack, lowest, level = slack_at(w), math.inf, math.inf if cold and 10 * features.width > features.size else 1.0
     for _ in range(_MOST_STEPS):
         duals = Duals(features, problem, 2 * signs * np.maximum(slack, 0))
         pull = duals.pull.copy()

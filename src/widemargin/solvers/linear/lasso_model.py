@@ -11,15 +11,15 @@ import numpy as np
 from widemargin.operators.feature_loops import Storage, row_add, row_dot
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import inlined, jit
+from widemargin.runtime.jit import jit
 from widemargin.solvers.linear.coordinate import BURST_WORK
+from widemargin.solvers.linear.lasso_gram import GRAM_ROUNDS, newton_on_gram, shrunk, sweep_gram
 from widemargin.solvers.linear.newton import WIDEST_FACTOR
 from widemargin.solvers.linear.problem import LinearProblem, Search
-from widemargin.solvers.linear.systems import cholesky, solve_factored
 
 _REDUCTION = 0.05
 _NARROW, _UNEVEN = 300, 1e4
-_COLUMN_SWEEPS, _GRAM_ROUNDS, _PATIENCE = 300, 10, 300
+_COLUMN_SWEEPS, _PATIENCE = 300, 300
 
 
 @dataclass(frozen=True)
@@ -53,10 +53,12 @@ class Model:
         if not solved and can_factor:
             rows = features.restrict(places)
             if 2 * len(entries) < features.width:
-                lower = np.tril(rows.select(columns).gram(stiffness))
+                hessian = rows.select(columns).gram(stiffness)
             else:
-                lower = np.tril(rows.gram(stiffness)[np.ix_(entries, entries)])
-            hessian = lower + np.tril(lower, -1).T
+                hessian = rows.gram(stiffness)[np.ix_(entries, entries)]
+            if search.exhausted():
+                return self.w.copy()
+            _mirror(hessian)
             downhill = self.pull[entries] - hessian @ (weights - self.w[entries])
             _on_gram(hessian, downhill, weights, penalty, wanted * (len(entries) > _NARROW), search)
         target = np.zeros(features.width)
@@ -86,50 +88,18 @@ def _on_columns(
 
 
 def _on_gram(hessian: Array, downhill: Vector, weights: Vector, penalty: Vector, wanted: float, search: Search) -> None:
-    # Each weight that Newton's step brings to zero costs a new factor, so large models allow few, after more sweeps.
-    size = len(weights)
-    drops, sweeps = max(1, int(min(size, 1e8 / size**3))), min(10 + size // 10, int(4 * BURST_WORK / size**2))
-    for _ in range(_GRAM_ROUNDS):
-        if _sweep_gram(hessian, downhill, weights, penalty, wanted, sweeps):
+    for _ in range(GRAM_ROUNDS):
+        if sweep_gram(hessian, downhill, weights, penalty, wanted) or search.exhausted():
             return
-        for _ in range(drops):
-            free = np.flatnonzero(((weights != 0) | (penalty == 0)) & (hessian.diagonal() > 0))
-            if not len(free) or search.exhausted():
-                return
-            factor = cholesky(hessian[np.ix_(free, free)], 1.0, np.zeros(len(free)))
-            step = solve_factored(factor, downhill[free] - (penalty * np.sign(weights))[free])
-            to_zero = np.where((step * weights[free] < 0) & (penalty[free] > 0), -weights[free] / step, np.inf)
-            first = int(to_zero.argmin())
-            step *= min(to_zero[first], 1.0)
-            weights[free] += step
-            downhill -= step @ hessian[free]
-            if not to_zero[first] <= 1:
-                if np.all((np.abs(downhill) <= penalty * (1 + 1e-12)) | (weights != 0)):
-                    return
-                break
-            weights[free[first]] = 0.0
-
-
-@inlined
-def _shrunk(weight: float, downhill: float, curvature: float, penalty: float) -> float:
-    z = weight * curvature + downhill
-    return (max(z - penalty, 0.0) + min(z + penalty, 0.0)) / curvature if curvature > 0 else weight * (penalty == 0)
+        if newton_on_gram(hessian, downhill, weights, penalty) or search.exhausted():
+            return
 
 
 @jit
-def _sweep_gram(hessian: Array, downhill: Vector, weights: Vector, penalty: Vector, wanted: float, sweeps: int) -> bool:
-    for _ in range(sweeps):
-        violation = 0.0
-        for column in range(len(weights)):
-            new = _shrunk(weights[column], downhill[column], hessian[column, column], penalty[column])
-            change, weights[column] = new - weights[column], new
-            if change != 0:
-                violation = max(violation, abs(change) * hessian[column, column])
-                for other in range(len(weights)):
-                    downhill[other] -= change * hessian[column, other]
-        if violation <= wanted:
-            return True
-    return False
+def _mirror(lower: Array) -> None:
+    for row in range(len(lower)):
+        for column in range(row):
+            lower[column, row] = lower[row, column]
 
 
 @jit
@@ -148,13 +118,13 @@ def _sweep_columns(
         for row in range(len(constant)):
             downhill += constant[row] * residual[row]
             square += constant[row] * constant[row]
-        new = _shrunk(weights[-1], downhill, square, penalty[-1])
+        new = shrunk(weights[-1], downhill, square, penalty[-1])
         change, weights[-1] = new - weights[-1], new
         violation = abs(change) * square
         for row in range(len(constant)):
             residual[row] -= change * constant[row]
         for column in range(len(curvature)):
-            new = _shrunk(weights[column], row_dot(storage, column, residual), curvature[column], penalty[column])
+            new = shrunk(weights[column], row_dot(storage, column, residual), curvature[column], penalty[column])
             change, weights[column] = new - weights[column], new
             if change != 0:
                 violation = max(violation, abs(change) * curvature[column])

@@ -6,11 +6,13 @@ A row's dual variables are the *blame* it puts on each rival class, from 0 up an
 holds minus their sum. At the optimum W = −XᵀC·blame, and with free intercepts each column of C·blame sums to zero.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from widemargin.operators.features import Features
+from widemargin.operators.feature_loops import Storage, add_rows, dot_rows
+from widemargin.operators.features import Features, tiled
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import inlined, jit
 from widemargin.solvers.linear.certificate import EPSILON
@@ -25,11 +27,11 @@ class Multiclass:
     cost: Vector
     free_intercept: bool
 
-    @property
+    @cached_property
     def penalty(self) -> Vector:
         return np.append(np.ones(self.features.width - 1), not self.free_intercept)
 
-    @property
+    @cached_property
     def own(self) -> tuple[Indices, Indices]:
         """The index of each row's own class."""
         return np.arange(len(self.labels)), self.labels
@@ -38,43 +40,52 @@ class Multiclass:
     def origin(self) -> Point:
         return Point(np.zeros((self.n_classes, self.features.width)), np.zeros((len(self.labels), self.n_classes)))
 
-    def leads(self, W: Array) -> Array:
-        """Each class's score less that of the row's own class."""
-        scores = np.column_stack([self.features.scores(w) for w in W])
-        scores -= scores[self.own][:, None]
-        return scores
+    def restrict(self, places: Indices) -> "Multiclass":
+        return replace(
+            self, features=self.features.restrict(places), labels=self.labels[places], cost=self.cost[places]
+        )
 
-    def gains(self, W: Array) -> Array:
-        gains = self.leads(W) + 1
-        gains[self.own] = 0.0
-        return gains
+    def leads(self, W: Array, handicap: float = 0.0) -> Array:
+        """Each rival's score and handicap, less the score of the row's own class. With a handicap of 1, the gains."""
+        features, leads = self.features, np.empty((len(self.labels), len(W)))
+
+        def score(tile: slice) -> None:
+            _lead_rows(features.storage, features.rows[tile], self.labels[tile], W, handicap, leads[tile])
+
+        tiled(features.threads, score, features.size, leads.size * features.row_work)
+        return leads
 
     def pull(self, blame: Array) -> Array:
         """The W that these dual variables stand for."""
-        return -np.array([self.features.combine(self.cost * column, int(np.sum(column != 0))) for column in blame.T])
+        features, W = self.features, np.zeros((self.n_classes, self.features.width))
+
+        def add(classes: slice) -> None:
+            _pull_classes(features.storage, features.rows, self.cost, blame, classes.start, classes.stop, W)
+
+        tiled(features.threads, add, len(W), 2 * blame.size + features.size * features.row_work)
+        return W
 
     def certify(self, W: Array, blame: Array, search: Search) -> tuple[Bounds, Array]:
         """Offer the pair to the search. Returns its bounds and the gains."""
-        W = W - W.mean(axis=0)  # What the classes share changes no gain, and only adds to the norm.
-        gains, feasible = self.gains(W), self._balanced(blame) if self.free_intercept else blame
-        dual = -float(self.cost @ feasible[self.own]) - 0.5 * float((self.penalty * self.pull(feasible) ** 2).sum())
-        blamed = blame > 0
-        blamed[self.own] = blame[self.own] > -1
-        worst = gains.max(axis=1)
-        violation = float((worst - np.where(blamed, gains, np.inf).min(axis=1)).max())
-        norm = 0.5 * float((self.penalty * W**2).sum())
+        W = W - W.sum(axis=0) / len(W)  # What the classes share changes no gain, and only adds to the norm.
+        gains, worst, flows = self.leads(W, 1.0), np.empty(len(blame)), np.zeros((len(W), len(W)))
+        violation = _measure_rows(gains, blame, self.labels, self.cost, worst, flows)
+        feasible = self._balanced(blame, flows) if self.free_intercept else blame
+        dual = -float(self.cost @ feasible[self.own]) - self._norm(self.pull(feasible))
+        bounds, stretch = Bounds(self._norm(W), float(self.cost @ worst), dual, violation), 1.0
         # A huge C multiplies the rounding error of rows on the margin. Moving them just beyond it costs far less.
-        choices = [(1.0, worst)]
         if (excess := 2 * violation + 16 * EPSILON) < 1e-6:
-            choices.append((1 + excess, np.maximum(worst - excess * (1 - worst), 0.0)))
-        stretch, losses = min(choices, key=lambda choice: choice[0] ** 2 * norm + self.cost @ choice[1])
-        bounds = Bounds(stretch**2 * norm, float(self.cost @ losses), dual, violation)
+            loss = float(self.cost @ np.maximum(worst - excess * (1 - worst), 0.0))
+            if (norm := (1 + excess) ** 2 * bounds.norm) + loss < bounds.primal:
+                bounds, stretch = Bounds(norm, loss, dual, violation), 1 + excess
         search.offer(stretch * W, blame, bounds)
         return bounds, gains
 
-    def _balanced(self, blame: Array) -> Array:
+    def _norm(self, W: Array) -> float:
+        return float(np.vdot(self.penalty * W, W)) / 2
+
+    def _balanced(self, blame: Array, flows: Array) -> Array:
         """Scale each class's rows down until every class receives as much blame as it gives."""
-        flows = np.array([np.bincount(self.labels, self.cost * column, self.n_classes) for column in blame.T])
         if not np.isfinite(flows).all():
             return np.zeros_like(blame)
         if np.abs(flows.sum(axis=1)).max() <= 1e-11 * np.abs(flows).sum():  # As near as rounding allows.
@@ -84,10 +95,55 @@ class Multiclass:
         return balanced
 
 
+@jit
+def _lead_rows(storage: Storage, rows: Indices, labels: Indices, W: Array, handicap: float, leads: Array) -> None:
+    scores = np.empty((len(W), len(rows)))
+    for label in range(len(W)):
+        dot_rows(storage, rows, W[label], scores[label])
+    for place in range(len(rows)):
+        for label in range(len(W)):
+            leads[place, label] = scores[label, place] - scores[labels[place], place]
+    for place in range(len(rows)):  # Apart, or the handicap could be added first and lost in a large score.
+        for label in range(len(W)):
+            leads[place, label] += handicap * (label != labels[place])
+
+
+@jit
+def _pull_classes(storage: Storage, rows: Indices, cost: Vector, blame: Array, first: int, stop: int, W: Array) -> None:
+    factors = np.empty(len(rows))
+    for label in range(first, stop):
+        for place in range(len(rows)):
+            factors[place] = -cost[place] * blame[place, label]
+        add_rows(storage, rows, factors, W[label])
+
+
+@jit
+def _measure_rows(gains: Array, blame: Array, labels: Indices, cost: Vector, worst: Vector, flows: Array) -> float:
+    """Find each row's largest gain, and the blame on each class from each class. Returns the violation."""
+    violation = 0.0
+    for row in range(len(labels)):
+        top, least = -np.inf, np.inf
+        for label in range(len(flows)):
+            gain = gains[row, label]
+            top = max(top, gain if abs(gain) < np.inf else np.inf)  # NaN scores must not pass for no loss.
+            least = min(least, gain if blame[row, label] + (label == labels[row]) > 0 else np.inf)
+            flows[label, labels[row]] += cost[row] * blame[row, label]
+        worst[row], violation = top, max(violation, top - least)
+    return violation
+
+
 @inlined
 def project_row(z: Vector, own: int, blame: Vector) -> None:
     """The nearest feasible blame to z: lower all by one level, and clip. The level only rises as classes drop out."""
-    level, counted = -np.inf, -1
+    top, second, leader = -np.inf, -np.inf, own
+    for rival in range(len(z)):
+        height, blame[rival] = z[rival] + (rival == own), 0.0
+        top, second, leader = max(top, height), max(second, min(top, height)), rival if height > top else leader
+    if second <= top - 1:  # Most rows belong to one class alone.
+        blame[leader] += 1
+        blame[own] -= 1
+        return
+    level, counted = top - 1, -1
     for _ in range(len(z) + 1):
         total, count = 0.0, 0
         for rival in range(len(z)):

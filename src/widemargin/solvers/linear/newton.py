@@ -30,7 +30,7 @@ _FIRST_SIGMA, _WARM_SIGMA = 0.5, 10.0
 # Past this stiffness a squared loss is all but a hard constraint, and needs the anchors too.
 _STIFFEST_SQUARE = 1e7
 _NARROWEST_BAND = 1e-11
-_LEAST_SCREENED_WORK = 1e5
+LEAST_SCREENED_WORK = 1e5
 REACH = 2.0
 
 
@@ -54,12 +54,17 @@ class Schedule:
         """`unit` is the size of the targets."""
         self.stiffness = stiffness = float(cost.sum()) / len(cost) * features.typical_square
         self.sigma = min(_FIRST_SIGMA / unit, _FIRST_STIFFNESS / stiffness if 0 < stiffness < math.inf else math.inf)
-        self.unit, self._rounds = unit, 0
+        self.unit, self._rounds, self._stuck, self._primal = unit, 0, 0, math.inf
 
     def advance(self, steps: int, search: Search) -> bool:
         """Raise σ after a round of that many steps. Returns whether another round is worth trying."""
         self._rounds += 1
         self.sigma = next_sigma(self.sigma, steps, self.unit)
+        # Where rounding error drowns the steps, a round runs to its limit and gains nothing.
+        gained = search.bounds.primal < (1 - 1e-6) * self._primal or not search.idle_rounds
+        self._stuck, self._primal = self._stuck + (steps >= MOST_STEPS and not gained), search.bounds.primal
+        if self._stuck >= 2:
+            return False
         # Columns of very different scales leave long plateaus while the band is wide.
         wide = self.sigma * self.unit < 1e3
         if search.converged:
@@ -104,7 +109,7 @@ def solve_by_newton(
         w, closing = new_w, _nearly_there(duals, new_w, bounds, search) or search.idle_rounds >= 2
         if not schedule.advance(steps, search):
             return
-        if not problem.squared and features.size * features.row_work > _LEAST_SCREENED_WORK:
+        if not problem.squared and features.size * features.row_work > LEAST_SCREENED_WORK:
             places = state.in_play(duals, schedule.sigma, earlier, reach)
 
 
