@@ -5,7 +5,9 @@ import pytest
 from scipy import sparse
 
 from tests.linear_oracle import KINDS, awkward, clarabel_optimum, make, objective, rounding
-from widemargin.solvers.linear import multiclass_newton, newton
+from tests.random_linear_problems import judge
+from widemargin import SVR
+from widemargin.solvers.linear import burst, multiclass_newton, newton
 from widemargin.training import linear
 
 
@@ -46,6 +48,25 @@ def test_problems_near_the_limits_of_float64(kind, seed):
     assert objective(model, X, y, weights) <= best * (1 + model.tol) + rounding(model, X, y, weights)
 
 
+@pytest.mark.parametrize("seed", range(1000, 1090))
+def test_random_problems(seed):
+    judge(seed)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # It is within rounding of tol.
+def test_steps_that_gain_nothing_end_the_fit():
+    X = [[1e30, -1, 0, 3], [0, 0.25, 0.01, 0], [-2, 0, 0, 1.5], [0, 0, 4, 0], [1, 1, 1, 1], [0, 0, 0, -0.75]]
+    assert SVR(kernel="linear").fit(X, [1, 2, 3, 1, 2, 3]).report_.iterations < 5000
+
+
+@pytest.mark.parametrize("seed", range(20, 26))
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+@pytest.mark.parametrize("allowance", [0, 2e4])
+def test_problems_that_outlast_a_burst(kind, seed, allowance, monkeypatch):
+    monkeypatch.setattr(burst, "_ALLOWANCE", allowance)
+    test_awkward_problems(kind, seed)
+
+
 def targets(kind, scores):
     if kind in ("absolute", "squared"):
         return scores[:, 0]
@@ -75,7 +96,7 @@ def test_tall_data_with_rare_columns(kind):
     X = np.column_stack([rng.normal(size=(3000, 4)) * [1, 30, 1e3, 0.1], rng.random((3000, 3)) < 0.002])
     y = targets(kind, X / X.std(axis=0) @ rng.normal(size=(7, 3)) + rng.normal(size=(3000, 3)))
     model = make(kind, n_jobs=1)
-    best = clarabel_optimum(model, X, y, copies := 2 if kind == "crammer_singer" else 30)
+    best = clarabel_optimum(model, X, y, copies := 4 if kind == "crammer_singer" else 30)
     X, y = np.tile(X, (copies, 1)), np.tile(y, copies)
     assert_optimal(model.fit(X, y), X, y, 1.0, best)
     threaded = make(kind, n_jobs=3).fit(X, y)
