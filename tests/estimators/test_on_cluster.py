@@ -20,6 +20,7 @@ from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_breast_cancer
 from sklearn.metrics import accuracy_score, r2_score
+from sklearn.metrics.pairwise import rbf_kernel
 
 import widemargin
 from tests.linear_oracle import objective
@@ -66,7 +67,14 @@ def assert_same_optimum(model, X, y, weights=None):
     else:
         found, wanted = (assert_certified(each, X, y, weights).objective for each in (model, local))
         assert model.gamma_ == pytest.approx(local.gamma_, rel=1e-12)
+    if isinstance(model, NuSVC):  # Those are objectives at each model's own C. The ν problem's is before that scaling.
+        found, wanted = map(nu_objective, (model, local))
     assert found == pytest.approx(wanted, rel=1e-6)
+
+
+def nu_objective(model):
+    beta = model.dual_coef_[0] / np.abs(model.dual_coef_).sum()
+    return beta @ rbf_kernel(model.support_vectors_, gamma=model.gamma_) @ beta / 2
 
 
 def assert_nothing_left(client):
