@@ -87,6 +87,9 @@ def _may_hold(kind: type, name: str) -> bool:
 
 
 def decode(value: Any, arrays: list[Array], version: int) -> Any:
+    if not isinstance(value, list | dict):
+        return value
+
     def inner(item: Any) -> Any:
         return decode(item, arrays, version)
 
@@ -111,9 +114,7 @@ def decode(value: Any, arrays: list[Array], version: int) -> Any:
             return rows
         case {"class": str(name), "state": dict(state)}:
             return _build(name, {key: inner(item) for key, item in state.items()}, version)
-        case dict():
-            raise ValueError(f"it holds an unknown kind of value, {next(iter(value), '')!r}")
-    return value
+    raise ValueError(f"it holds an unknown kind of value, {next(iter(value), '')!r}")
 
 
 def _build(name: str, state: dict[str, Any], version: int) -> Any:

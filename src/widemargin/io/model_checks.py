@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from functools import cache
-from numbers import Real
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
@@ -18,8 +17,6 @@ from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Schema, SparseSchema
 from widemargin.tables.scores import METRICS
 from widemargin.tables.target import Target, task_of
-
-_hints: Callable[[Any], dict[str, Any]] = cache(get_type_hints)
 
 
 def check_model(model: Any) -> None:
@@ -145,15 +142,23 @@ def _is_record(training: dict[str, Any]) -> bool:
 
 def _is_a(value: Any, kind: Any) -> bool:
     """`isinstance` for annotations, which looks inside containers and dataclasses."""
+    return _test_for(kind)(value)
+
+
+@cache
+def _test_for(kind: Any) -> Callable[[Any], bool]:
     origin, parts = get_origin(kind), get_args(kind)
     if origin is Literal:
-        return isinstance(value, str) and value in parts
+        return lambda value: isinstance(value, str) and value in parts
     if origin is UnionType:
-        return any(_is_a(value, part) for part in parts)
+        return lambda value: any(_is_a(value, part) for part in parts)
     if origin is dict:
-        return isinstance(value, dict) and all(all(map(_is_a, item, parts)) for item in value.items())
+        return lambda value: isinstance(value, dict) and all(all(map(_is_a, item, parts)) for item in value.items())
     if origin in (list, tuple):
-        return isinstance(value, origin) and all(_is_a(item, parts[0]) for item in value)
+        return lambda value: isinstance(value, origin) and all(_is_a(item, parts[0]) for item in value)
     if is_dataclass(kind):
-        return type(value) is kind and all(_is_a(getattr(value, name), part) for name, part in _hints(kind).items())
-    return isinstance(value, Real if kind in (int, float) else kind)
+        fields = get_type_hints(kind).items()
+        return lambda value: type(value) is kind and all(_is_a(getattr(value, name), part) for name, part in fields)
+    if kind in (int, float):  # NumPy cannot compute with larger integers.
+        return lambda value: isinstance(value, (float, np.number)) or (isinstance(value, int) and abs(value) < 2**63)
+    return lambda value: isinstance(value, kind)
