@@ -1,5 +1,6 @@
 """Fits on a real cluster: two worker processes on loopback, which all these tests share."""
 
+import copy
 import gc
 import runpy
 import signal
@@ -19,6 +20,7 @@ import pytest
 from scipy import sparse
 from sklearn.base import clone, is_classifier
 from sklearn.datasets import load_breast_cancer
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -29,6 +31,7 @@ from tests.test_docs import ROOT, code_blocks
 from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
 from widemargin.estimators.trials import Trials
 from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.solvers.linear import sharded_lasso
 from widemargin.training import low_rank
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -62,7 +65,7 @@ def assert_same_optimum(model, X, y, weights=None):
     local = clone(model).fit(X, y, weights)
     assert model.report_.status == "converged"
     if isinstance(model, LinearSVC | LinearSVR):
-        found, wanted = (objective(each, X, y, 1.0 if weights is None else weights) for each in (model, local))
+        found, wanted = (linear_objective(each, X, y, 1.0 if weights is None else weights) for each in (model, local))
         assert model.report_.primal == pytest.approx(found, rel=1e-9)
     else:
         found, wanted = (assert_certified(each, X, y, weights).objective for each in (model, local))
@@ -70,6 +73,13 @@ def assert_same_optimum(model, X, y, weights=None):
     if isinstance(model, NuSVC):  # Those are objectives at each model's own C. The ν problem's is before that scaling.
         found, wanted = map(nu_objective, (model, local))
     assert found == pytest.approx(wanted, rel=1e-6)
+
+
+def linear_objective(model, X, y, weights):
+    if getattr(model, "multi_class", "") != "crammer_singer" or len(model.coef_) > 1:
+        return objective(model, X, y, weights)
+    # Two hyperplanes ±w/2 have half the norm term of their difference.
+    return objective(copy.copy(model).set_params(multi_class="ovr", loss="hinge"), X, y, 2 * weights) / 2
 
 
 def nu_objective(model):
@@ -106,6 +116,10 @@ CASES = {
     "linear": (LinearSVC(), blob(3000, 5)),
     "linear hinge": (LinearSVC(loss="hinge"), blob(30_000, 5)),
     "linear multiclass": (LinearSVC(loss="hinge", intercept_scaling=1.0), clusters(3000)),
+    "L1": (LinearSVC(penalty="l1", C=0.01), blob(3000, 20)),
+    "L1 multiclass": (LinearSVC(penalty="l1", intercept_scaling=2.0), clusters(900)),
+    "Crammer-Singer": (LinearSVC(multi_class="crammer_singer"), clusters(20_000)),
+    "Crammer-Singer binary": (LinearSVC(multi_class="crammer_singer", fit_intercept=False), blob(900, 5)),
     "linear regression": (LinearSVR(epsilon=0.1), (wave(3000)[0] + 100, wave(3000)[1] + 1e4)),
     "kernel": (SVC(), blob(2500)),
     "kernel multiclass": (SVC(C=3), clusters(1500)),
@@ -125,19 +139,36 @@ def test_the_optimum_is_that_of_one_machine(client, name):
     assert_nothing_left(client)
 
 
-@pytest.mark.parametrize("model", [LinearSVC(tol=TOL), SVC(tol=TOL)], ids=["linear", "kernel"])
-def test_weights_and_chunks_of_unknown_size(client, model):
-    X, y = clusters(900)
+@pytest.mark.parametrize("name", ["linear", "L1", "Crammer-Singer", "kernel"])
+def test_weights_and_chunks_of_unknown_size(client, name):
+    model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), clusters(900)
     weights, kept = np.where(np.arange(900) < 600, 0.0, np.arange(900) % 3), X[:, 0] > -1
     lazy = ragged(X)
     model.fit(lazy[lazy[:, 0] > -1], y[kept], ragged(weights)[lazy[:, 0] > -1])
     assert_same_optimum(model, X[kept], y[kept], weights[kept])
 
 
-def test_class_weights_and_a_warm_start(client):
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_joint_problem_starts_from_the_last_fit(client, classes):
+    X, y = clusters(900)
+    X, y = ragged(X + 10), np.minimum(y, classes - 1)
+    model = LinearSVC(multi_class="crammer_singer", class_weight="balanced", warm_start=True)
+    best = model.fit(X, y).report_.primal
+    with pytest.warns(ConvergenceWarning):
+        assert model.set_params(max_time=1e-9).fit(X, y).report_.primal == pytest.approx(best, rel=1e-9)
+
+
+def test_more_weights_than_an_l1_step_can_move(client, monkeypatch):
+    monkeypatch.setattr(sharded_lasso, "WIDEST_FACTOR", 8)
+    X, y = blob(900, 20)
+    assert_same_optimum(LinearSVC(penalty="l1", tol=TOL).fit(ragged(X), y), X, y)
+
+
+@pytest.mark.parametrize("options", [{}, {"penalty": "l1"}], ids=str)
+def test_class_weights_and_a_warm_start(client, options):
     X, y = blob(2000, 4)
     y[:600] = 1
-    model = LinearSVC(class_weight="balanced", tol=1e-9, warm_start=True)
+    model = LinearSVC(class_weight="balanced", tol=1e-9, warm_start=True, **options)
     local = clone(model).fit(X, y)
     cold = model.fit(ragged(X), ragged(y)).n_iter_
     assert model.fit(ragged(X), ragged(y)).n_iter_ < cold
@@ -226,10 +257,11 @@ def test_a_sharded_search_scores_probabilities(client):
     np.testing.assert_allclose(model.cv_results_["mean_test_score"], wanted, atol=2e-3)
 
 
-def test_wide_sparse_chunks(client):
+@pytest.mark.parametrize("options", [{}, {"penalty": "l1"}, {"multi_class": "crammer_singer"}], ids=str)
+def test_wide_sparse_chunks(client, options):
     X = sparse.random_array((800, 3100), density=0.01, format="csr", rng=0)
     y = X @ np.cos(np.arange(3100)) > 0
-    assert_same_optimum(LinearSVC(tol=1e-7).fit(sparse_chunks(X), y), X, y)
+    assert_same_optimum(LinearSVC(tol=1e-7, **options).fit(sparse_chunks(X), y), X, y)
 
 
 def test_the_other_formulations_and_probabilities(client):
@@ -301,8 +333,6 @@ def test_bad_input_is_named(client, model):
 
 def test_what_cannot_be_sharded_is_refused(client):
     X, y = blob(100)
-    with pytest.raises(ValueError, match="penalty='l2'"):
-        LinearSVC(penalty="l1").fit(ragged(X), y)
     with pytest.raises(ValueError, match="built-in kernels"):
         SVC(kernel="precomputed").fit(ragged(X @ X.T), y)
 
@@ -358,7 +388,7 @@ def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch, name, number)
     assert_nothing_left(client)
 
 
-@pytest.mark.parametrize(("name", "number"), [("linear hinge", 20), ("kernel", 12)])
+@pytest.mark.parametrize(("name", "number"), [("linear hinge", 20), ("L1", 12), ("Crammer-Singer", 30), ("kernel", 12)])
 def test_a_killed_worker_costs_only_time(client, monkeypatch, name, number):
     model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), CASES[name][1]
     client.wait_for_workers(2, timeout=120)

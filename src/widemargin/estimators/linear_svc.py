@@ -149,8 +149,6 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
         self._keep(*fit(X, labels, self.C * weights, factors, options, job, warm, self.warm_start))
 
     def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
-        if self.penalty == "l1" or self.multi_class != "ovr":
-            raise ValueError("A Dask collection needs penalty='l2' and multi_class='ovr'. Otherwise fit X.compute().")
         with placed(X, y, sample_weight, job) as rows:
             check_rows(self, rows, reset=True)
             self.classes_, totals = check_columns(self, rows, y, sample_weight, labels=True)
@@ -159,11 +157,10 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
                 self.C * common_weight(sample_weight),
                 self._last_fit(1 if len(totals) == 2 else len(totals), rows),
             )
-            self._keep(
-                *linear_sharded.fit_one_against_rest(
-                    rows, self.classes_, totals, C, factors, self._options(), job, warm
-                )
+            fit = (
+                linear_sharded.fit_one_against_rest if self.multi_class == "ovr" else linear_sharded.fit_crammer_singer
             )
+            self._keep(*fit(rows, self.classes_, totals, C, factors, self._options(self.penalty), job, warm))
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:

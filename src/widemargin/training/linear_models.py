@@ -123,7 +123,7 @@ def assemble_classes(planes: Hyperplanes, reports: dict[int, Report], present: A
     """Give the classes with no weight their hyperplanes, and combine the others' reports."""
     if len(present) == 2:
         return reports[1]
-    _never_predict(planes, ~present)
+    never_predict(planes, ~present)
     nothing = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0, 0.0)
     return combine([reports.get(label, nothing) for label in range(len(present))], time.perf_counter() - began)
 
@@ -158,7 +158,7 @@ def fit_crammer_singer(
         return planes, report
     for place, label in enumerate(classes):
         _record(planes, label, features, rows, Point(W[place], -point.share[:, place]))
-    _never_predict(planes, ~present)
+    never_predict(planes, ~present)
     return planes, report
 
 
@@ -172,7 +172,7 @@ def present_classes(labels: Indices, costs: Vector, class_weights: Vector) -> Ar
     return present
 
 
-def _never_predict(planes: Hyperplanes, absent: Array) -> None:
+def never_predict(planes: Hyperplanes, absent: Array) -> None:
     """A class with no weight scores one less than the mean of the others, so some other class always beats it."""
     if absent.any():
         planes.weights[absent] = planes.weights[~absent].mean(axis=0)

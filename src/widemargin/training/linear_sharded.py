@@ -1,8 +1,9 @@
-"""Linear models on a cluster. Each shard poses the problem for its own rows, and one Newton solver sums over them."""
+"""Linear models on a cluster. Each shard poses the problem for its own rows, and one solver sums over them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple, cast
 
 import numpy as np
@@ -14,12 +15,12 @@ from widemargin.operators.feature_storage import prepare, typical_centre
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.linear.newton import solve_by_newton
-from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, Search
-from widemargin.solvers.linear.sharded import ON_SHARDS, ShardedFeatures, hold
+from widemargin.solvers.linear import sharded, sharded_lasso, sharded_multiclass
+from widemargin.solvers.linear.problem import Goal, LinearProblem, Search
+from widemargin.solvers.linear.sharded import ShardedFeatures, hold
 from widemargin.solvers.report import Report
 from widemargin.training.linear import from_sample, new_search
-from widemargin.training.linear_models import Hyperplanes, Options, assemble_classes, present_classes
+from widemargin.training.linear_models import Hyperplanes, Options, assemble_classes, never_predict, present_classes
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class _Recipe:
     """On each class's costs."""
     label: int = 0
     """The class against the rest."""
+    joint: Array | None = None
+    """For Crammer and Singer's problem, which classes take part. The targets are then places among those."""
+
+    @property
+    def method(self) -> tuple[Callable[[Features, LinearProblem], Any], Callable[..., None]]:
+        """What a block keeps, and the solver that sums over the blocks."""
+        if self.joint is not None:
+            count = int(self.joint.sum())
+            return partial(sharded_multiclass.JointPart, count), partial(sharded_multiclass.solve, count)
+        return (sharded_lasso.LassoPart, sharded_lasso.solve) if self.options.l1 else (sharded.Part, sharded.solve)
 
     def costs_and_targets(self, shard: Shard) -> tuple[Vector, Vector]:
         y, costs = shard.columns["y"], weights_of(shard)
@@ -43,6 +54,8 @@ class _Recipe:
             return costs, y.astype(np.float64)
         if (self.factors != 1).any():
             costs *= self.factors[self.classes.searchsorted(y)]
+        if self.joint is not None:
+            return costs, (np.cumsum(self.joint) - 1.0)[self.classes.searchsorted(y)]
         return costs, np.where(y == self.classes[self.label], 1.0, -1.0)
 
 
@@ -54,8 +67,8 @@ def weights_of(shard: Shard) -> Vector:
 def fit_regression(
     X: ShardedRows, C: float, epsilon: float, options: Options, job: Job, warm: Hyperplanes | None
 ) -> tuple[Hyperplanes, Report]:
-    weights, intercept, report = _solve(X, _Recipe(options, C, epsilon), job, warm, 0)
-    return Hyperplanes(weights[None], np.array([intercept]), None), report
+    weights, intercept, report = _solve(X, _Recipe(options, C, epsilon), job, _planes(warm, 0))
+    return Hyperplanes(weights[None], intercept[None], None), report
 
 
 def fit_one_against_rest(
@@ -76,13 +89,39 @@ def fit_one_against_rest(
     for label in labels:
         plane, factors = (0, class_weights) if binary else (label, np.where(places == label, class_weights, 1.0))
         recipe, part = _Recipe(options, C, 0.0, classes, factors, label), job.part(1 / len(labels))
-        planes.weights[plane], planes.intercepts[plane], reports[label] = _solve(X, recipe, part, warm, plane)
+        planes.weights[plane], planes.intercepts[plane], reports[label] = _solve(X, recipe, part, _planes(warm, plane))
     return planes, assemble_classes(planes, reports, present, began)
 
 
-def _solve(
-    X: ShardedRows, recipe: _Recipe, job: Job, warm: Hyperplanes | None, plane: int
-) -> tuple[Vector, float, Report]:
+def fit_crammer_singer(
+    X: ShardedRows,
+    classes: Array,
+    totals: Vector,
+    C: float,
+    class_weights: Vector,
+    options: Options,
+    job: Job,
+    warm: Hyperplanes | None,
+) -> tuple[Hyperplanes, Report]:
+    """A hyperplane for each class; with two classes, their difference."""
+    present, binary = present_classes(np.arange(len(classes)), totals, class_weights), len(classes) == 2
+    if warm is not None and binary:
+        warm = Hyperplanes(warm.weights * [[-0.5], [0.5]], warm.intercepts * [-0.5, 0.5], None)
+    recipe = _Recipe(options, C, 0.0, classes, class_weights, joint=present)
+    weights, intercepts, report = _solve(X, recipe, job, _planes(warm, present))
+    if binary:
+        return Hyperplanes(np.diff(weights, axis=0), np.diff(intercepts), None), report
+    planes = Hyperplanes(np.zeros((len(classes), X.shape[1])), np.zeros(len(classes)), None)
+    planes.weights[present], planes.intercepts[present] = weights, intercepts
+    never_predict(planes, ~present)
+    return planes, report
+
+
+def _planes(planes: Hyperplanes | None, which: int | Array) -> tuple[Array, Array] | None:
+    return None if planes is None else (planes.weights[which], planes.intercepts[which])
+
+
+def _solve(X: ShardedRows, recipe: _Recipe, job: Job, warm: tuple[Array, Array] | None) -> tuple[Array, Array, Report]:
     """The shares are lost with a worker, so the solver then starts again from the best w so far."""
     options, regression = recipe.options, recipe.classes is None
     constant = options.constant
@@ -101,15 +140,14 @@ def _solve(
         if hasattr(search, "point"):
             starts, search.idle_rounds = [search.point.w], 0
         elif warm is not None:
-            level = warm.intercepts[plane] + centre @ warm.weights[plane] - offset
-            starts = [np.append(warm.weights[plane], level / constant if constant else 0.0)]
-        start = Point(np.mean(starts, axis=0), np.empty(0)) if starts else None
-        solve_by_newton(features, typical, search, start, ON_SHARDS)
+            level = (warm[1] + warm[0] @ centre - offset) / (constant or np.inf)
+            starts = [np.append(warm[0], level[..., None], axis=-1)]
+        recipe.method[1](features, typical, search, np.mean(starts, axis=0) if starts else None)
 
     with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
         X.surviving(attempt)
     (centre, offset), w = frame, searches[0].point.w
-    return w[:-1], float(constant * w[-1] + offset - centre @ w[:-1]), searches[0].report()
+    return w[..., :-1], constant * w[..., -1] + offset - w[..., :-1] @ centre, searches[0].report()
 
 
 def _origin(X: ShardedRows, recipe: _Recipe) -> list[Any]:
@@ -144,8 +182,8 @@ def _pose(
     shard.parts, kept = [], costs > 0
     if not kept.any():
         return None
-    if kept.all() and sum(part.duals.features.size for part in last) == shard.size:
-        blocks = [part.duals.features for part in last]  # The next class has the same rows.
+    if kept.all() and sum(part.features.size for part in last) == shard.size:
+        blocks = [part.features for part in last]  # The next class has the same rows.
     else:
         blocks = [
             prepare(X, shard.threads, options.constant, False, None if some.all() else np.flatnonzero(some), centre)
@@ -155,10 +193,10 @@ def _pose(
     if not kept.all():
         costs, targets = costs[kept], targets[kept]
     targets -= offset
-    sides = np.zeros(len(costs), np.int8) if recipe.classes is None else targets.astype(np.int8)
+    sides = np.zeros(len(costs), np.int8) if recipe.classes is None else np.sign(targets + 0.5).astype(np.int8)
     problem = LinearProblem(targets, costs, sides, recipe.epsilon, options.squared, options.free_intercept)
-    held = hold(shard, blocks, problem)
-    if not (cold and np.ptp(targets) and np.isfinite(held).all()):
+    held = hold(shard, blocks, problem, recipe.method[0])
+    if recipe.joint is not None or options.l1 or not (cold and np.ptp(targets) and np.isfinite(held).all()):
         return held, None
 
     def sample(places: Indices) -> Features:

@@ -16,9 +16,9 @@ from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.feature_storage import prepare
 from widemargin.operators.prepared import FromFeatures, Prepared
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.solvers.linear.newton import solve_by_newton
+from widemargin.solvers.linear import sharded
 from widemargin.solvers.linear.problem import LinearProblem
-from widemargin.solvers.linear.sharded import ON_SHARDS, ShardedFeatures, hold
+from widemargin.solvers.linear.sharded import Part, ShardedFeatures, hold
 from widemargin.solvers.problem import Problem, Settings
 from widemargin.training.linear import new_search
 from widemargin.training.linear_route import as_linear
@@ -59,7 +59,7 @@ def solve(task: Task, problem: Problem, settings: Settings, error: float) -> tup
         held = X.ask([[(_pose, (basis, places, linear.take(positions)))] for positions, places in located])
         features, typical = ShardedFeatures.of(X, len(basis.lower) + 1, linear, held)
         search = new_search(features, goal, typical.unit, settings.max_iter, task.job.part(0.0))
-        solve_by_newton(features, typical, search, None, ON_SHARDS)
+        sharded.solve(features, typical, search, None)
         for (positions, _), part in zip(located, X.ask_all(_give_up_shares), strict=True):
             share[positions] = part
         return np.clip(
@@ -112,7 +112,7 @@ def _pose(shard: Shard, basis: _Basis, places: Indices, problem: LinearProblem) 
     if not len(places):
         return None
     features = prepare(basis.features(shard, places), shard.threads, float(problem.free_intercept), False)
-    return hold(shard, [features], problem)
+    return hold(shard, [features], problem, Part)
 
 
 def _give_up_shares(shard: Shard) -> Vector:

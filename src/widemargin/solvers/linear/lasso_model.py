@@ -17,8 +17,8 @@ from widemargin.solvers.linear.lasso_gram import GRAM_ROUNDS, newton_on_gram, sh
 from widemargin.solvers.linear.newton import WIDEST_FACTOR
 from widemargin.solvers.linear.problem import LinearProblem, Search
 
-_REDUCTION = 0.05
-_NARROW, _UNEVEN = 300, 1e4
+REDUCTION = 0.05
+NARROW, _UNEVEN = 300, 1e4
 _COLUMN_SWEEPS, _PATIENCE = 300, 300
 
 
@@ -35,11 +35,11 @@ class Model:
 
     def minimise(self, columns: Indices, violation: float, search: Search) -> Vector:
         """Weights over `columns` that leave a small part of the `violation`."""
-        features, places, wanted = self.features, np.flatnonzero(self.slack > 0), _REDUCTION * violation
+        features, places, wanted = self.features, np.flatnonzero(self.slack > 0), REDUCTION * violation
         stiffness, entries = 2 * self.problem.cost[places], np.append(columns, features.width - 1)
         weights, penalty = self.w[entries], self.penalty[entries]
         solved, can_factor = False, len(columns) <= WIDEST_FACTOR
-        if not can_factor or (features.is_sparse and features.width > _NARROW and len(places) and len(columns) > 20):
+        if not can_factor or (features.is_sparse and features.width > NARROW and len(places) and len(columns) > 20):
             roots = np.sqrt(stiffness)
             residual = np.append(roots * (self.problem.target * self.slack)[places], 0.0)
             by_column = features.scaled_columns(columns, places, roots)
@@ -49,7 +49,7 @@ class Model:
             else:
                 solved = _on_columns(by_column, features.constant * roots, residual, weights, penalty, wanted, search)
                 # Sweeps over many sparse columns gain more for their cost than factors do, unless they have stalled.
-                solved |= len(columns) > 2 * _NARROW and search.idle_rounds < 2 and search.iterations < _PATIENCE
+                solved |= len(columns) > 2 * NARROW and search.idle_rounds < 2 and search.iterations < _PATIENCE
         if not solved and can_factor:
             rows = features.restrict(places)
             if 2 * len(entries) < features.width:
@@ -60,7 +60,7 @@ class Model:
                 return self.w.copy()
             _mirror(hessian)
             downhill = self.pull[entries] - hessian @ (weights - self.w[entries])
-            _on_gram(hessian, downhill, weights, penalty, wanted * (len(entries) > _NARROW), search)
+            on_gram(hessian, downhill, weights, penalty, wanted * (len(entries) > NARROW), search)
         target = np.zeros(features.width)
         target[entries] = weights
         return target
@@ -87,7 +87,7 @@ def _on_columns(
     return False
 
 
-def _on_gram(hessian: Array, downhill: Vector, weights: Vector, penalty: Vector, wanted: float, search: Search) -> None:
+def on_gram(hessian: Array, downhill: Vector, weights: Vector, penalty: Vector, wanted: float, search: Search) -> None:
     for _ in range(GRAM_ROUNDS):
         if sweep_gram(hessian, downhill, weights, penalty, wanted) or search.exhausted():
             return

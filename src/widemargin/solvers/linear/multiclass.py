@@ -68,31 +68,45 @@ class Multiclass:
     def certify(self, W: Array, blame: Array, search: Search) -> tuple[Bounds, Array]:
         """Offer the pair to the search. Returns its bounds and the gains."""
         W = W - W.sum(axis=0) / len(W)  # What the classes share changes no gain, and only adds to the norm.
-        gains, worst, flows = self.leads(W, 1.0), np.empty(len(blame)), np.zeros((len(W), len(W)))
-        violation = _measure_rows(gains, blame, self.labels, self.cost, worst, flows)
-        feasible = self._balanced(blame, flows) if self.free_intercept else blame
-        dual = -float(self.cost @ feasible[self.own]) - self._norm(self.pull(feasible))
-        bounds, stretch = Bounds(self._norm(W), float(self.cost @ worst), dual, violation), 1.0
+        gains, worst, loss, violation, flows = self.measure(W, blame)
+        gain, pull = self.dual_sums(blame, _balancing(flows) if self.free_intercept else None)
+        dual = gain - self._norm(pull)
+        bounds, stretch = Bounds(self._norm(W), loss, dual, violation), 1.0
         # A huge C multiplies the rounding error of rows on the margin. Moving them just beyond it costs far less.
         if (excess := 2 * violation + 16 * EPSILON) < 1e-6:
-            loss = float(self.cost @ np.maximum(worst - excess * (1 - worst), 0.0))
+            loss = self.stretched_loss(worst, excess)
             if (norm := (1 + excess) ** 2 * bounds.norm) + loss < bounds.primal:
                 bounds, stretch = Bounds(norm, loss, dual, violation), 1 + excess
         search.offer(stretch * W, blame, bounds)
         return bounds, gains
 
+    def measure(self, W: Array, blame: Array) -> tuple[Array, Vector, float, float, Array]:
+        """The gains, each row's largest, the loss, the violation, and the blame on each class from each class."""
+        gains, worst, flows = self.leads(W, 1.0), np.empty(len(blame)), np.zeros((len(W), len(W)))
+        violation = _measure_rows(gains, blame, self.labels, self.cost, worst, flows)
+        return gains, worst, float(self.cost @ worst), violation, flows
+
+    def stretched_loss(self, worst: Vector, excess: float) -> float:
+        return float(self.cost @ np.maximum(worst - excess * (1 - worst), 0.0))
+
+    def dual_sums(self, blame: Array, scales: Vector | None) -> tuple[float, Array]:
+        """The dual objective's linear term and the pull, with each class's rows scaled."""
+        if scales is not None:
+            blame = blame * scales[self.labels, None] if scales.any() else np.zeros_like(blame)
+        return -float(self.cost @ blame[self.own]), self.pull(blame)
+
     def _norm(self, W: Array) -> float:
         return float(np.vdot(self.penalty * W, W)) / 2
 
-    def _balanced(self, blame: Array, flows: Array) -> Array:
-        """Scale each class's rows down until every class receives as much blame as it gives."""
-        if not np.isfinite(flows).all():
-            return np.zeros_like(blame)
-        if np.abs(flows.sum(axis=1)).max() <= 1e-11 * np.abs(flows).sum():  # As near as rounding allows.
-            return blame
-        scales = np.maximum(1 - np.linalg.lstsq(flows, flows.sum(axis=1), rcond=1e-13)[0], 0.0)
-        balanced: Array = blame * (scales / (scales.max() or 1.0))[self.labels, None]
-        return balanced
+
+def _balancing(flows: Array) -> Vector | None:
+    """Factors on each class's rows with which every class receives as much blame as it gives, if any are needed."""
+    if not np.isfinite(flows).all():
+        return np.zeros(len(flows))
+    if np.abs(flows.sum(axis=1)).max() <= 1e-11 * np.abs(flows).sum():  # As near as rounding allows.
+        return None
+    scales: Vector = np.maximum(1 - np.linalg.lstsq(flows, flows.sum(axis=1), rcond=1e-13)[0], 0.0)
+    return scales / float(scales.max() or 1.0)
 
 
 @jit

@@ -1,10 +1,11 @@
 """The augmented Lagrangian method of `newton`, for Crammer and Singer's problem."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
-from widemargin.runtime.arrays import Array
+from widemargin.runtime.arrays import Array, Indices
 from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.multiclass import Multiclass
 from widemargin.solvers.linear.multiclass_subproblem import Springs, Subproblem, rows_in_play
@@ -17,8 +18,14 @@ _DAMPING = 1e-11
 _SAMPLED_SIGMA = 4.0
 
 
-def solve_by_newton(problem: Multiclass, search: Search, start: Point | None) -> None:
-    """Leave the best point found in `search`."""
+def solve_by_newton(
+    problem: Multiclass,
+    search: Search,
+    start: Point | None,
+    subproblem: type[Subproblem] = Subproblem,
+    in_play: Callable[[Multiclass, Array, Array, Array, float], Indices | None] = rows_in_play,
+) -> None:
+    """Leave the best point found in `search`. A cluster passes its own ways to the rows."""
     features, start = problem.features, start or problem.origin
     W, blame, schedule = start.w, start.share, Schedule(features, problem.cost, 1.0)
     if W.any() and not blame.any():
@@ -27,7 +34,7 @@ def solve_by_newton(problem: Multiclass, search: Search, start: Point | None) ->
     places, reach = None, REACH
     while not search.finished and math.isfinite(bounds.primal):
         closing = search.idle_rounds >= 2 or bounds.gap < 100 * search.goal.gap
-        rows, earlier, before = Subproblem(problem, blame, gains, schedule.sigma, places), gains, bounds
+        rows, earlier, before = subproblem(problem, blame, gains, schedule.sigma, places), gains, bounds
         new_W, steps = _minimise(problem, rows, W, search, closing)
         bounds, gains = problem.certify(new_W, blame := rows.all_blame(), search)
         if places is not None and bounds.primal - before.primal > before.primal - before.dual:
@@ -38,7 +45,7 @@ def solve_by_newton(problem: Multiclass, search: Search, start: Point | None) ->
         if not schedule.advance(steps, search):
             return
         if problem.n_classes * features.size * features.row_work > LEAST_SCREENED_WORK:
-            places = rows_in_play(problem, blame, gains, earlier, reach)
+            places = in_play(problem, blame, gains, earlier, reach)
 
 
 def _minimise(problem: Multiclass, rows: Subproblem, W: Array, search: Search, closing: bool) -> tuple[Array, int]:

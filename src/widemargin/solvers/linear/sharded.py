@@ -4,6 +4,7 @@ the driver's stand-ins add up what they return, so that no message is longer tha
 Calls whose result is not needed wait, and travel with the next round.
 """
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise, starmap
@@ -16,13 +17,13 @@ from widemargin.operators.cluster.shard import Call, Shard
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.newton import WIDEST_FACTOR, RowState
-from widemargin.solvers.linear.problem import LinearProblem, Search
+from widemargin.solvers.linear.newton import WIDEST_FACTOR, RowState, solve_by_newton
+from widemargin.solvers.linear.problem import LinearProblem, Point, Search
 from widemargin.solvers.linear.sharded_line import Grid, Traced, search_on_grids
 from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
 from widemargin.solvers.linear.systems import Band, Factored, Iterative, cholesky, damped, solve_factored
 
-_SCREENED = np.empty(0, np.int64)
+SCREENED = np.empty(0, np.int64)
 
 
 @dataclass
@@ -34,6 +35,9 @@ class ShardedFeatures:
     width: int
     typical_square: float
     row_work: float
+    outer_work: float = math.inf
+    """No compiled burst can reach these rows."""
+    typical_entries: Vector = field(init=False)
     _waiting: list[Call] = field(default_factory=list)
 
     @staticmethod
@@ -71,10 +75,12 @@ def total(answers: Iterable[Any]) -> Any:
     return tuple(map(total, zip(*given, strict=True))) if isinstance(given[0], tuple) else sum(given[1:], given[0])
 
 
-def hold(shard: Shard, blocks: Sequence[Features], problem: LinearProblem) -> Vector:
+def hold(
+    shard: Shard, blocks: Sequence[Features], problem: LinearProblem, part: Callable[[Features, LinearProblem], Any]
+) -> Vector:
     """Give each block its rows of the problem. Returns their number, and sums over them for `ShardedFeatures.of`."""
     spans = starmap(slice, pairwise(accumulate((block.size for block in blocks), initial=0)))
-    shard.parts = [Part(block, problem.take(span)) for block, span in zip(blocks, spans, strict=True)]
+    shard.parts = [part(block, problem.take(span)) for block, span in zip(blocks, spans, strict=True)]
     sums = total(block.size * np.array([1, block.typical_square, block.row_work]) for block in blocks)
     return np.append(sums, [problem.cost.sum(), problem.unit * len(problem.cost)])
 
@@ -83,11 +89,24 @@ def _on_parts(shard: Shard, method: Callable[..., Any], *given: Any) -> Any:
     return total(method(part, *given) for part in shard.parts)
 
 
-class Part:
-    """One block's side. The driver names a residual by the w that it belongs to."""
+class BlockDuals:
+    """What one block keeps for a `SummedDuals`."""
 
     def __init__(self, features: Features, problem: LinearProblem) -> None:
-        self.duals = Duals(features, problem, None)
+        self.features, self.duals = features, Duals(features, problem, None)
+
+    def with_pull(self, method: Callable[..., Any], *given: Any) -> tuple[Any, Vector]:
+        return method(self, *given), self.duals.pull
+
+    def on_duals(self, name: str, *given: Any) -> Any:
+        return getattr(self.duals, name)(*given)
+
+
+class Part(BlockDuals):
+    """One block's side of Newton's method. The driver names a residual by the w that it belongs to."""
+
+    def __init__(self, features: Features, problem: LinearProblem) -> None:
+        super().__init__(features, problem)
         self._system = Factored(features.size, features.width) if features.width <= WIDEST_FACTOR else None
         self._lower = np.tri(features.width if self._system else 0, dtype=bool)
         self._residuals: dict[bytes, Vector] = {}
@@ -97,12 +116,6 @@ class Part:
         if (key := w.tobytes()) not in self._residuals:
             self._residuals[key] = self.duals.residual_at(w)
         return self._residuals[key]
-
-    def with_pull(self, method: Callable[..., Any], *given: Any) -> tuple[Any, Vector]:
-        return method(self, *given), self.duals.pull
-
-    def on_duals(self, name: str, *given: Any) -> Any:
-        return getattr(self.duals, name)(*given)
 
     def on_rows(self, name: str, *given: Any) -> Any:
         return getattr(self._rows, name)(*given)
@@ -136,7 +149,7 @@ class Part:
         return self._band.times(v)
 
 
-class _Duals(Duals):
+class SummedDuals(Duals):
     """Its problem has one typical row in place of all, and it holds no shares."""
 
     def __init__(self, features: Features, problem: LinearProblem, share: Vector | None) -> None:
@@ -147,11 +160,11 @@ class _Duals(Duals):
 
     def ask(self, method: Callable[..., Any], *given: Any) -> Any:
         """A round, which also brings Xᵀβ up to date."""
-        answer, self.pull = self.shards.ask(Part.with_pull, method, *given)
+        answer, self.pull = self.shards.ask(BlockDuals.with_pull, method, *given)
         return answer
 
     def refresh(self) -> None:
-        self.ask(Part.on_duals, "refresh")
+        self.ask(BlockDuals.on_duals, "refresh")
 
     def residual_at(self, w: Vector) -> Vector:
         return w.copy()
@@ -165,11 +178,11 @@ class _Duals(Duals):
 
     def balance(self) -> None:
         if self.has_shares:
-            self.shards.later(Part.on_duals, "spread", *self.shards.ask(Part.on_duals, "imbalance"))
+            self.shards.later(BlockDuals.on_duals, "spread", *self.shards.ask(BlockDuals.on_duals, "imbalance"))
 
 
 class _Subproblem(Subproblem):
-    duals: _Duals
+    duals: SummedDuals
 
     def __init__(self, duals: Duals, sigma: float, places: Indices | None) -> None:
         self._take_sigma(duals, sigma)
@@ -223,7 +236,10 @@ class _Factored(Factored):
 
 def _rows_in_play(duals: Duals, sigma: float, earlier: Vector, reach: float) -> Indices:
     cast(ShardedFeatures, duals.features).later(Part.screen, duals.residual, sigma, earlier, reach)
-    return _SCREENED
+    return SCREENED
 
 
-ON_SHARDS = RowState(_Duals, _Subproblem, _rows_in_play, _Factored, Iterative(_Band))
+def solve(features: Features, problem: LinearProblem, search: Search, start: Vector | None) -> None:
+    """As `solve_by_newton`, for the stand-ins of shards whose parts are `Part`s."""
+    state = RowState(SummedDuals, _Subproblem, _rows_in_play, _Factored, Iterative(_Band))
+    solve_by_newton(features, problem, search, None if start is None else Point(start, np.empty(0)), state)
