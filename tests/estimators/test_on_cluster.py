@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import itertools
 import runpy
 import signal
 import subprocess
@@ -30,6 +31,7 @@ from tests.samples import assert_certified, blob, clusters, wave
 from tests.test_docs import ROOT, code_blocks
 from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
 from widemargin.estimators.trials import Trials
+from widemargin.operators.cluster.placement import Placement
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.solvers.linear import sharded_lasso
 from widemargin.training import low_rank
@@ -99,16 +101,17 @@ def assert_nothing_left(client):
 
 
 def at_round(monkeypatch, number, action):
-    """Act just before a round. The returned list shows whether that round came."""
-    ask, rounds, acted = ShardedRows.ask, iter(range(10**9)), []
+    """Act just before a round, or with no number while shards are made. The returned list shows whether it came."""
+    owner, name = (Placement, "_survey") if number is None else (ShardedRows, "ask")
+    method, calls, acted = getattr(owner, name), itertools.count(), []
 
-    def counted(self, calls):
-        if next(rounds) == number:
+    def counted(self, given):
+        if next(calls) == (number or 0):
             acted.append(True)
             action()
-        return ask(self, calls)
+        return method(self, given)
 
-    monkeypatch.setattr(ShardedRows, "ask", counted)
+    monkeypatch.setattr(owner, name, counted)
     return acted
 
 
@@ -378,7 +381,7 @@ def test_the_manual_runs(client, monkeypatch):
     gc.collect()
 
 
-@pytest.mark.parametrize(("name", "number"), [("linear hinge", 12), ("kernel multiclass", 8)])
+@pytest.mark.parametrize(("name", "number"), [("linear", None), ("linear hinge", 12), ("kernel multiclass", 8)])
 def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch, name, number):
     model, (X, y) = clone(CASES[name][0]), CASES[name][1]
     at_round(monkeypatch, number, lambda: signal.raise_signal(signal.SIGINT))
@@ -388,7 +391,9 @@ def test_ctrl_c_leaves_nothing_on_the_workers(client, monkeypatch, name, number)
     assert_nothing_left(client)
 
 
-@pytest.mark.parametrize(("name", "number"), [("linear hinge", 20), ("L1", 12), ("Crammer-Singer", 30), ("kernel", 12)])
+@pytest.mark.parametrize(
+    ("name", "number"), [("linear", None), ("linear hinge", 20), ("L1", 12), ("Crammer-Singer", 30), ("kernel", 12)]
+)
 def test_a_killed_worker_costs_only_time(client, monkeypatch, name, number):
     model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), CASES[name][1]
     client.wait_for_workers(2, timeout=120)

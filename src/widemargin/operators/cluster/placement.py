@@ -182,7 +182,7 @@ def _persisted(collection: Any, client: Any) -> list[Any]:
     keys = list(flatten(collection.__dask_keys__()))
     if not isinstance(collection, dask.array.Array) or len(keys) != collection.numblocks[0]:
         return []
-    futures = [collection.dask.layers[collection.name].get(key) for key in keys]
+    futures = [collection.dask.layers.get(collection.name, {}).get(key) for key in keys]
     return futures if all(isinstance(each, distributed.Future) and each.client is client for each in futures) else []
 
 
@@ -219,9 +219,8 @@ def _deal(starts: Indices, homes: Sequence[str], threads: dict[str, int]) -> dic
 
     spare, left = {worker: int((_UNEVEN - 1) * share) for worker, share in room.items()}, []
     for home, (start, stop) in zip(homes, pairwise(starts.tolist()), strict=True):
-        left.append(
-            (give(home, start, stop, room[home] + spare[home] * (stop - start <= room[home] + spare[home])), stop)
-        )
+        fits = stop - start <= room[home] + spare[home]
+        left.append((give(home, start, stop, stop - start if fits else room[home]), stop))
     for start, stop in left:
         while start < stop:
             emptiest = max(room, key=room.__getitem__)

@@ -87,9 +87,15 @@ class ShardedRows:
     def _place(self) -> None:
         self._checkpoint()
         self._placed.release()
-        self._placed, self.generation = self._dask.Placement(self._client, self._checkpoint), self.generation + 1
+        self.generation += 1
+        placing = self._dask.Placement(self._client, self._checkpoint)
+        try:
+            placing.fill(self._X, self.header.shape[1], self._columns)
+        except BaseException:
+            placing.release()
+            raise
+        self._placed = placing  # Only now, because other threads read the sizes without the lock.
         vars(self).pop("_places", None)
-        self._placed.fill(self._X, self.header.shape[1], self._columns)
         if local := {key: column for key, column in self._columns.items() if not is_collection(column)}:
             parts = zip(*map(self.split, local.values()), strict=True)
             self.ask([[(_keep_columns, (dict(zip(local, part, strict=True)),))] for part in parts])
