@@ -7,7 +7,7 @@ Indices are unsigned because a signed one costs a test for wrapping around, whic
 """
 
 import math
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
@@ -16,7 +16,6 @@ from widemargin.runtime.jit import inlined, jit
 from widemargin.runtime.lapack import add_products
 
 Storage: TypeAlias = tuple[Array, Array, Array, Vector]
-BLOCK_ROWS = 256
 
 
 @inlined
@@ -53,66 +52,17 @@ def row_add(storage: Storage, row: int, factor: float, out: Vector) -> None:
             out[column] += factor * (values[first + column] - centre[column])
 
 
-@inlined
-def _four(storage: Storage, rows: Indices, place: int, count: int) -> tuple[Any, Any, Any, Any]:
-    """Where four dense rows start. Past `count` the last row repeats, so every row's sum runs in the same order."""
-    width, last = len(storage[3]) - 1, count - 1
-    first, second = np.uint64(rows[place] * width), np.uint64(rows[min(place + 1, last)] * width)
-    third, fourth = np.uint64(rows[min(place + 2, last)] * width), np.uint64(rows[min(place + 3, last)] * width)
-    return first, second, third, fourth
-
-
 @jit
 def dot_rows(storage: Storage, rows: Indices, w: Vector, out: Vector) -> None:
-    values, _, starts, centre = storage
-    if len(starts):
-        for place in range(len(rows)):
-            out[place] = row_dot(storage, rows[place], w)
-        return
-    width, last, constant = np.uint64(len(centre) - 1), len(rows) - 1, centre[-1] * w[-1]
-    for place in range(0, len(rows), 4):  # Four rows share the loop's overhead, which is most of a short row's cost.
-        a, b, c, d = _four(storage, rows, place, len(rows))
-        first, second, third, fourth = 0.0, 0.0, 0.0, 0.0
-        for column in range(width):
-            first += (values[a + column] - centre[column]) * w[column]
-            second += (values[b + column] - centre[column]) * w[column]
-            third += (values[c + column] - centre[column]) * w[column]
-            fourth += (values[d + column] - centre[column]) * w[column]
-        out[place], out[min(place + 1, last)] = first + constant, second + constant
-        out[min(place + 2, last)], out[min(place + 3, last)] = third + constant, fourth + constant
-
-
-@inlined
-def _gather(rows: Indices, factors: Vector, place: int, sign: float, picked: Indices, sizes: Vector) -> tuple[int, int]:
-    """The next rows whose factor has this sign, or with 0 any sign. Returns their number and where to go on."""
-    count = 0
-    while place < len(rows) and count < BLOCK_ROWS:  # Every row is written: a branch here would be mispredicted.
-        picked[count], sizes[count] = rows[place], factors[place]
-        count += (factors[place] != 0) & (not sign * factors[place] < 0)
-        place += 1
-    return count, place
+    for place in range(len(rows)):
+        out[place] = row_dot(storage, rows[place], w)
 
 
 @jit
 def add_rows(storage: Storage, rows: Indices, factors: Vector, out: Vector) -> None:
-    values, _, starts, centre = storage
-    width, place, picked, sizes = np.uint64(len(centre) - 1), 0, np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS)
-    while place < len(rows):
-        count, place = _gather(rows, factors, place, 0.0, picked, sizes)
-        in_fours = 0 if len(starts) else count - count % 4
-        for at in range(0, in_fours, 4):
-            a, b, c, d = _four(storage, picked, at, count)
-            first, second, third, fourth = sizes[at], sizes[at + 1], sizes[at + 2], sizes[at + 3]
-            out[width] += (first + second + third + fourth) * centre[width]
-            for column in range(width):
-                out[column] += (
-                    first * (values[a + column] - centre[column])
-                    + second * (values[b + column] - centre[column])
-                    + third * (values[c + column] - centre[column])
-                    + fourth * (values[d + column] - centre[column])
-                )
-        for at in range(in_fours, count):
-            row_add(storage, picked[at], sizes[at], out)
+    for place in range(len(rows)):
+        if factors[place] != 0:
+            row_add(storage, rows[place], factors[place], out)
 
 
 @jit
@@ -139,31 +89,33 @@ def add_squares(storage: Storage, rows: Indices, factors: Vector, by_row: Vector
 def add_outer(storage: Storage, rows: Indices, factors: Vector, block: Array, out: Array) -> None:
     """Add each row's outer product, times its factor, to the lower triangle.
 
-    The rows go to BLAS through `block`, which holds `BLOCK_ROWS`. If it is empty, sparse rows are multiplied directly.
+    The rows go to BLAS through `block`. If that is empty, sparse rows are multiplied directly.
     """
     values, columns, starts, centre = storage
-    width, picked, sizes = np.uint64(len(centre) - 1), np.empty(BLOCK_ROWS, np.int64), np.empty(BLOCK_ROWS)
+    width = np.uint64(len(centre) - 1)
+    if not len(block):
+        for place in range(len(rows)):
+            if factors[place] != 0:
+                _add_sparse_outer(storage, rows[place], factors[place], out)
+        return
     for sign in (1.0, -1.0):
-        place = 0
-        while place < len(rows):
-            count, place = _gather(rows, factors, place, sign, picked, sizes)
-            for at in range(count):
-                if not len(block):
-                    _add_sparse_outer(storage, picked[at], sizes[at], out)
-                    continue
-                root = math.sqrt(sign * sizes[at])
-                block[at, width] = root * centre[width]
+        count = 0
+        for place in range(len(rows)):
+            if sign * factors[place] > 0:
+                row, root = rows[place], math.sqrt(sign * factors[place])
+                block[count, width] = root * centre[width]
                 if len(starts):
                     for column in range(width):
-                        block[at, column] = 0.0
-                    for entry in range(starts[picked[at]], starts[picked[at] + 1]):
-                        block[at, columns[entry]] = root * values[entry]
+                        block[count, column] = 0.0
+                    for at in range(starts[row], starts[row + 1]):
+                        block[count, columns[at]] = root * values[at]
                 else:
-                    first = np.uint64(picked[at]) * width
                     for column in range(width):
-                        block[at, column] = root * (values[first + column] - centre[column])
-            if len(block) and count:
+                        block[count, column] = root * (values[np.uint64(row) * width + column] - centre[column])
+                count += 1
+            if count and (count == len(block) or place == len(rows) - 1):
                 add_products(block, count, sign, out)
+                count = 0
 
 
 @inlined

@@ -16,6 +16,7 @@ from widemargin.runtime.job import running
 # Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
 _LEAST_THREADED = 1e6
 _CONVERTED_VALUES = 2**17
+_NONE = np.empty(0, np.int64)
 
 
 def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None, winners: bool) -> Array | None:
@@ -31,36 +32,39 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
     out = np.empty(size, np.int64) if winners else np.empty((size, planes))
     intercepts = np.full(planes, intercepts, np.float64)  # Users also set one number, as scikit-learn does.
 
+    # BLAS may skip a column that has no weight, so those need a look of their own, which pays while they are few.
+    unused = np.flatnonzero(~weights.any(axis=0)) if dense and not weights.all() else _NONE
+    by_blas = dense and (planes > 1 or not X.flags.c_contiguous or (X.dtype == np.float64 and len(unused) < 4))
+
     def score(tile: slice) -> bool:
-        sums = _dense_sums(X[tile], by_column) if dense else _sparse_sums(X, tile, by_column)
-        if sums is None or not _finish(sums, intercepts, out[tile] if winners else np.empty(0, np.int64)):
+        sums = _blas_sums(X[tile], by_column, unused) if by_blas else _own_sums(X, tile, by_column)
+        if sums is None or not _finish(sums, intercepts, out[tile] if winners else _NONE):
             return False
         if not winners:
             out[tile] = sums
         return True
 
-    if work < _LEAST_THREADED:
+    # BLAS's own threads are already running, which is worth a factor of two on anything under 100 MB.
+    if work < _LEAST_THREADED or (n_jobs is None and by_blas and X.dtype == np.float64):
         return out if score(slice(0, size)) else None
     with running("", n_jobs) as job:
         return out if all(tiled(job.threads, score, size, work)) else None
 
 
-def _dense_sums(X: Array, by_column: Array) -> Array | None:
-    sums, (width, planes) = np.empty((len(X), by_column.shape[1])), by_column.shape
-    if planes == 1 and X.flags.c_contiguous:
-        w = np.zeros(width + 1)
-        w[:-1] = by_column[:, 0]
-        dot_rows(dense_storage(X, np.zeros(width + 1)), np.arange(len(X)), w, sums.ravel())
-        return sums
-    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // width)
+def _blas_sums(X: Array, by_column: Array, unused: Indices) -> Array | None:
+    sums = np.empty((len(X), by_column.shape[1]))
+    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // X.shape[1])
     with np.errstate(all="ignore"):
         for first in range(0, len(X), step):
             np.matmul(X[first : first + step].astype(np.float64, copy=False), by_column, out=sums[first : first + step])
-    # BLAS may skip a column that has no weight.
-    return sums if by_column.all() or np.isfinite(X[:, ~by_column.any(axis=1)]).all() else None
+    return None if len(unused) and not np.isfinite(X[:, unused]).all() else sums
 
 
-def _sparse_sums(X: Matrix, tile: slice, by_column: Array) -> Array | None:
+def _own_sums(X: Matrix, tile: slice, by_column: Array) -> Array | None:
+    if isinstance(X, np.ndarray):
+        storage, sums = dense_storage(X, np.zeros(len(by_column) + 1)), np.empty((tile.stop - tile.start, 1))
+        dot_rows(storage, np.arange(tile.start, tile.stop), np.append(by_column, 0.0), sums.ravel())
+        return sums
     sums, starts = np.zeros((tile.stop - tile.start, by_column.shape[1])), X.indptr[tile.start : tile.stop + 1]
     valid = len(starts) > len(sums) and _add_entries(frozen(X.data), frozen(X.indices), frozen(starts), by_column, sums)
     return sums if valid else None
@@ -70,20 +74,25 @@ def _sparse_sums(X: Matrix, tile: slice, by_column: Array) -> Array | None:
 def _add_entries(values: Array, columns: Array, starts: Array, by_column: Array, sums: Array) -> bool:
     """Returns whether the indices are in range."""
     width, planes = np.uint64(by_column.shape[0]), np.uint64(by_column.shape[1])
+    one = np.uint64(1)
     for row in range(len(sums)):
         if not 0 <= starts[row] <= starts[row + 1] <= min(len(values), len(columns)):
             return False
-        alone = 0.0
-        for at in range(np.uint64(starts[row]), np.uint64(starts[row + 1])):
-            column, value = np.uint64(columns[at]), values[at]
+        at, stop, even, odd = np.uint64(starts[row]), np.uint64(starts[row + 1]), 0.0, 0.0
+        while planes == 1 and at + one < stop:  # Two sums, so that neither waits for the other.
+            column, other = np.uint64(columns[at]), np.uint64(columns[at + one])
+            if column >= width or other >= width:
+                return False
+            even += values[at] * by_column[column, 0]
+            odd += values[at + one] * by_column[other, 0]
+            at += one + one
+        sums[row, 0] = even + odd
+        for entry in range(at, stop):
+            column, value = np.uint64(columns[entry]), values[entry]
             if column >= width:
                 return False
-            if planes == 1:
-                alone += value * by_column[column, 0]
-            else:
-                for plane in range(planes):
-                    sums[row, plane] += value * by_column[column, plane]
-        sums[row, 0] += alone
+            for plane in range(planes):
+                sums[row, plane] += value * by_column[column, plane]
     return True
 
 

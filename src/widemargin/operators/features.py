@@ -20,7 +20,7 @@ _LEAST_TILE = 3e5
 _LARGEST_TILE = 1e8
 _USUAL_TILES = 16
 BLAS_SPEEDUP = 20
-_BLOCK_VALUES = 2**16
+_BLOCK_ROWS, _BLOCK_VALUES = 256, 2**16
 _SAMPLE_ROWS = 127
 
 
@@ -177,7 +177,7 @@ class Features:
     def block(self) -> Array:
         """The scratch that `add_outer` should have for these rows."""
         directly = self.is_sparse and self.outer_work == self.row_work**2 / 4
-        return np.empty((0 if directly else min(self.size, loops.BLOCK_ROWS), self.width))
+        return np.empty((0 if directly else min(self.size, _BLOCK_ROWS), self.width))
 
     def matrix(self) -> Matrix:
         """A float64 copy of the centred rows without the constant, dense or CSR as they are stored."""
