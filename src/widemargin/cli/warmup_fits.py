@@ -93,6 +93,7 @@ def _linear_models() -> None:
         rows = sparse.csr_array(X.astype(dtype))
         rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
         models[0].predict(rows)
+    wm.LinearSVC(multi_class="crammer_singer", warm_start=True).fit(*_data(_FEW, 4)).fit(*_data(_FEW, 4))
     # Too many weights for a Cholesky factor, and columns too unlike in scale for coordinate descent.
     X = _data(100, 70)[0] * np.logspace(0, 4, 70)
     for dtype in _PRECISIONS:

@@ -21,7 +21,7 @@ from widemargin.solvers.linear.subproblem import advance_rows, mark_near, probe_
 from widemargin.solvers.linear.systems import DAMPING, cholesky, track_band
 
 # In the units of `tiled`. Past the first, threads gain more than Python costs. The second is about 0.2 s.
-_LARGEST_STEP, _ALLOWANCE = 3e6, 4e8
+_LARGEST_STEP, _ALLOWANCE = 3e6, 3e8
 _ROW_STATE_WORK = 10
 _MOST_ROUNDS = 30
 
@@ -34,6 +34,7 @@ def most_steps(features: Features, search: Search) -> int:
     step = features.size * (features.row_work + _ROW_STATE_WORK) + features.width**3 / 6 / BLAS_SPEEDUP
     if step > _LARGEST_STEP or search.exhausted():
         return 0
+    step += features.size * features.outer_work / 10  # About that share of the rows enters or leaves the band.
     return int(min(_ALLOWANCE / step, 3 * MOST_STEPS, search.iterations_left))
 
 
