@@ -46,7 +46,7 @@ def solve_in_a_burst(features: Features, problem: LinearProblem, search: Search,
     if start is not None:
         w = start.w.copy()
         share = np.clip(start.share, *problem.limits()) if start.share.size else share
-    schedule = first_schedule(features, problem, start is not None and w.any(), start is not None and share.any())
+    schedule = first_schedule(features, problem, bool(w.any()), bool(share.any()))
     rows = features.rows, problem.cost, problem.side, share, np.zeros(features.size, np.int8)
     shape = float(problem.epsilon), bool(problem.squared), bool(problem.free_intercept), features.typical_square
     aim = float(search.aim.gap), float(search.aim.violation)
@@ -88,9 +88,17 @@ def _rounds(
     (rows, cost, side, share, counted), (epsilon, squared, free, _) = everyone, shape
     size, width, cap = len(rows), len(w), math.inf if squared else 1.0
     by_row, bytes_by_row, near = np.empty((8, size)), np.empty((3, size), np.int8), np.empty(size, np.bool_)
-    residual, earlier, z, anchor, change = by_row[0], by_row[1], by_row[2], by_row[3], by_row[4]
-    gram, by_column, places = np.zeros((width, width)), np.zeros((6, width)), np.empty((2, size), np.int64)
-    pull, last_w = by_column[0], by_column[1]
+    residual, earlier, change, places = by_row[0], by_row[1], by_row[2], np.empty(size, np.int64)
+    # The rows in play in a round are gathered at the front of these.
+    z, motion, anchor, its_cost, its_share = by_row[3], by_row[4], by_row[5], by_row[6], by_row[7]
+    its_rows, its_side, its_counted, regime = (
+        np.empty(size, np.int64),
+        bytes_by_row[0],
+        bytes_by_row[1],
+        bytes_by_row[2],
+    )
+    gram, by_column = np.zeros((width, width)), np.zeros((6, width))
+    pull, last_w = by_column[0], by_column[1]  # The other four are `_minimise`'s.
     steps, count, reach, idle, best = 0, size, REACH, 0, math.inf
     last_primal, last_dual, norm, loss, dual, violation = math.inf, 0.0, 0.0, 0.0, 0.0, 0.0
     for number in range(_MOST_ROUNDS):
@@ -122,20 +130,20 @@ def _rounds(
         if screened:
             mark_near(share, residual, earlier, side, sigma, reach, sigma * epsilon, near)
         count, slope = 0, 1 / (1 / sigma + 0.5) if squared else sigma
-        for row in range(size):
-            places[0, count] = row
-            count += (not screened) | near[row] | (counted[row] != 0)
-        some = places[1, :count], by_row[5, :count], bytes_by_row[0, :count], by_row[6, :count], bytes_by_row[1, :count]
+        for row in range(size):  # The first row always plays, so that there is one.
+            places[count] = row
+            count += (not screened) | near[row] | (counted[row] != 0) | (row == 0)
         for place in range(count):
-            row = places[0, place]
-            some[0][place], some[1][place], some[2][place] = rows[row], cost[row], side[row]
-            some[3][place], some[4][place], anchor[place] = share[row], counted[row], share[row]
+            row = places[place]
+            its_rows[place], its_cost[place], its_side[place] = rows[row], cost[row], side[row]
+            its_share[place], its_counted[place], anchor[place] = share[row], counted[row], share[row]
             z[place] = slope * residual[row] + slope / sigma * share[row]
-        state = z[:count], by_row[7, :count], anchor[:count], bytes_by_row[2, :count], change[:count]
+        some = its_rows[:count], its_cost[:count], its_side[:count], its_share[:count], its_counted[:count]
+        state = z[:count], motion[:count], anchor[:count], regime[:count], change[:count]
         wanted, most = (aim[0], aim[1], last_dual), min(MOST_STEPS, allowed - steps)
         taken = _minimise(storage, some, state, w, by_column, gram, block, shape, sigma, wanted, closing, most)
         for place in range(count):
-            share[places[0, place]], counted[places[0, place]] = some[3][place], some[4][place]
+            share[places[place]], counted[places[place]] = its_share[place], its_counted[place]
         steps, sigma, residual, earlier = steps + taken, next_sigma(sigma, taken, unit), earlier, residual
     return steps, norm, loss, dual, violation
 

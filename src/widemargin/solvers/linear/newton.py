@@ -80,7 +80,7 @@ def next_sigma(sigma: float, steps: int, unit: float) -> float:
     return min(sigma * (10.0 if steps <= 2 else 5.0 if steps <= 5 else 3.0), 1 / (_NARROWEST_BAND * unit))
 
 
-def first_schedule(features: Features, problem: LinearProblem, has_w: object, has_shares: object) -> Schedule:
+def first_schedule(features: Features, problem: LinearProblem, has_w: bool, has_shares: bool) -> Schedule:
     """The schedule for a start that has these parts."""
     schedule = Schedule(features, problem.cost, problem.unit)
     if has_w:  # A start from a sample is the nearer, the more rows there are for each column.
@@ -96,7 +96,7 @@ def solve_by_newton(
     """Leave the best point found in `search`."""
     duals, w, bounds = _first_point(features, problem, search, start, state)
     system = state.factored(features.size, features.width) if features.width <= WIDEST_FACTOR else state.iterative
-    schedule = first_schedule(features, problem, w.any(), duals.share.any())
+    schedule = first_schedule(features, problem, bool(w.any()), bool(duals.share.any()))
     places, reach, closing = None, REACH, schedule.sigma == math.inf
     while not search.finished and math.isfinite(bounds.primal):
         earlier, before = duals.residual, bounds
