@@ -134,13 +134,13 @@ class _Restriction:
         source, rows = self._source, self._rows
         few = len(rows) <= source.rows.batch
         if self._here is None and few and 2 * np.count_nonzero(source.has_moved[rows]) >= len(rows):
-            kernel = on_rows(source.data, source.recent.get(rows), source.threads, self._dtype)
+            kernel = on_rows(source.data, source.recent.keep(rows), source.threads, self._dtype)
             self._here = kernel.panels(np.arange(len(rows)))
         return self._here
 
     def _add(self, columns: Indices, weights: Vector, sums: Vector) -> None:
         source, X = self._source, self._source.rows
-        values, source.has_moved[columns] = source.recent.moved(columns), True
+        values, source.has_moved[columns] = source.recent.keep(columns), True
         if len(columns) * self._column_work < _QUICKER_THAN_A_ROUND and (panels := self._panels_here()):
             sums += _sums(source.data, panels, self._dtype, values, weights, source.threads)
             return

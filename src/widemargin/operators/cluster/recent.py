@@ -7,7 +7,7 @@ from widemargin.runtime.arrays import Array, Indices, Matrix
 
 
 class RecentRows:
-    """The last working set and, if they are dense, one batch of the rows that moved last."""
+    """The last working set and, if they are dense, one batch of the rows that moved last or are likely to move."""
 
     def __init__(self, X: ShardedRows) -> None:
         self._X, self._next = X, 0
@@ -18,15 +18,15 @@ class RecentRows:
         self._last: Matrix = None
 
     def working_set(self, rows: Indices) -> Matrix:
-        values = self.get(rows)
+        values = self._get(rows)
         if len(new := np.flatnonzero(self._slots[rows] < 0)):
             order = new[rows[new].argsort()]
             self._last_rows, self._last = rows[order], values[order]
         return values
 
-    def moved(self, rows: Indices) -> Matrix:
+    def keep(self, rows: Indices) -> Matrix:
         """For distinct rows. They take the places of the oldest."""
-        values = self.get(rows)
+        values = self._get(rows)
         if len(new := np.flatnonzero(self._slots[rows] < 0)[: len(self._owners)]):
             slots = (self._next + np.arange(len(new))) % len(self._owners)
             leaving = self._owners[slots]
@@ -35,7 +35,7 @@ class RecentRows:
             self._next = slots[-1] + 1
         return values
 
-    def get(self, rows: Indices) -> Matrix:
+    def _get(self, rows: Indices) -> Matrix:
         slots = self._slots[rows]
         places = np.minimum(self._last_rows.searchsorted(rows), len(self._last_rows) - 1)
         in_last = (slots < 0) & (self._last_rows[places] == rows)
