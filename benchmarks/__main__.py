@@ -94,7 +94,8 @@ def _write_page(stored: dict[str, Any]) -> None:
         "details": [tables.details(title, cases) for title, cases in current.items()],
     }
     for name, parts in sections.items():
-        page = tables.between_markers(page, name, "\n".join(parts))
+        if parts:  # A section that was not run here keeps its figures.
+            page = tables.between_markers(page, name, "\n".join(parts))
     PAGE.write_text(page, encoding="utf-8")
 
 
