@@ -202,6 +202,14 @@ def test_a_model_cut_short_is_refused(run):
         assert "cut short" in run("svm-predict test cut out", status=1).err
 
 
+@pytest.mark.parametrize("degree", [0, 1, 6, 13, 2**31 - 1])
+def test_any_degree_in_a_model_is_quick(tmp_path, degree):
+    header = f"svm_type epsilon_svr\nkernel_type polynomial\ndegree {degree}\ngamma 1\ncoef0 0\n"
+    (tmp_path / "model").write_text(header + "nr_class 2\ntotal_sv 1\nrho 0\nSV\n1 1:1 \n")
+    values = np.array([-1, -0.5, 0.9, 1])
+    np.testing.assert_allclose(read_libsvm_model(tmp_path / "model").predict(values[:, None]), values**degree)
+
+
 def test_a_huge_index_in_a_model_costs_nothing(tmp_path):
     header = "svm_type epsilon_svr\nkernel_type linear\nnr_class 2\ntotal_sv 2\nrho 1\nSV\n"
     (tmp_path / "model").write_text(header + "2 1:1 2147483646:5 \n-1 3:4 \n")

@@ -37,10 +37,11 @@ class Polynomial(NamedTuple):
 
     def finish(self, total: Any) -> Any:
         base = total + self.coef0
-        power = base * 0 + 1
-        for _ in range(self.degree):
-            power = power * base
-        return power
+        power, exponent = base * 0 + 1, self.degree
+        while exponent > 1:
+            power = power * base if exponent & 1 else power
+            base, exponent = base * base, exponent >> 1
+        return power * base if exponent else power
 
 
 class Sigmoid(NamedTuple):
