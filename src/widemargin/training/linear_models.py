@@ -58,7 +58,7 @@ class Hyperplanes:
 
 def _blank(planes: int, X: Matrix, keep_shares: bool) -> Hyperplanes:
     shares = np.zeros((planes, X.shape[0])) if keep_shares else None
-    return Hyperplanes(np.zeros((planes, X.shape[1])), np.zeros(planes), shares)
+    return Hyperplanes(np.zeros((planes, X.shape[1]), order="F"), np.zeros(planes), shares)
 
 
 def _record(planes: Hyperplanes, plane: int, features: Features, rows: Indices, point: Point) -> None:
