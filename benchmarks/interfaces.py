@@ -32,7 +32,7 @@ from {} import SVC
 X, y = load_iris(return_X_y=True)
 SVC().fit(X, y).predict(X)
 """
-_LARGE_ROWS, _LARGE_FEATURES = 20_000, 50
+_LARGE_ROWS, _LARGE_FEATURES = 10_000, 50
 
 
 def _seconds(action: Callable[[], object], patience: float = 2.0) -> float:
@@ -63,7 +63,7 @@ def _start_rows(folder: Path) -> Rows:
     ours, peer = program("widemargin", NUMBA_CACHE_DIR=str(folder / "cache")), program("sklearn.svm")
     first = _seconds(ours, 0)
     # In turns, as the difference is small beside the drift of a shared machine.
-    again, theirs = np.min([[_seconds(ours, 0), _seconds(peer, 0)] for _ in range(4)], axis=0)
+    again, theirs = np.min([[_seconds(ours, 0), _seconds(peer, 0)] for _ in range(5)], axis=0)
     for name, seconds in ("compiled before", again), ("first run ever", first):
         yield [name, f"{seconds:.2f}", f"{theirs:.2f}", f"{seconds - theirs:.2f}"]
 

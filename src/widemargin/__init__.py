@@ -1,5 +1,6 @@
 """Support vector machines, solved exactly and fast."""
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -56,7 +57,14 @@ def __getattr__(name: str) -> Any:
         return import_module(f"widemargin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+    # Numba's import makes enough objects to set off a full collection, which takes 0.07 s and finds nothing.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        value = globals()[name] = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+    finally:
+        if was_collecting:
+            gc.enable()
     return value
 
 
