@@ -17,6 +17,7 @@ from sklearn.utils.extmath import row_norms
 from widemargin.runtime.arrays import Array, Matrix
 
 _DIRECT_DISTANCES_UP_TO = 3e7  # Terms. Beyond it, distances come from a matrix product.
+_FARTHEST_FOR_PRODUCTS = 1e3
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ def gram(A: Matrix, B: Matrix, kernel: str, gamma: float, coef0: float = 0.0, de
     if kernel == "chi2":
         return chi2_kernel(dense(A).copy(), dense(B).copy(), gamma=gamma)
     if kernel == "rbf":
-        if A.shape[0] * B.shape[0] * A.shape[1] <= _DIRECT_DISTANCES_UP_TO:
+        would_cancel = gamma * row_norms(B, squared=True).max() > _FARTHEST_FOR_PRODUCTS
+        if would_cancel or A.shape[0] * B.shape[0] * A.shape[1] <= _DIRECT_DISTANCES_UP_TO:
             return np.exp(-gamma * cdist(dense(A), dense(B), "sqeuclidean"))
         return np.exp(-gamma * euclidean_distances(A, B, squared=True))
     products = dense(A @ B.T)

@@ -18,14 +18,17 @@ from tests.samples import assert_certified
 
 def problem(seed):
     rng = np.random.default_rng(seed)
-    n, d = int(rng.choice([6, 30, 150, 600, 2200], p=[0.15, 0.25, 0.25, 0.3, 0.05])), int(rng.choice([1, 2, 5, 30]))
+    n, d = (
+        int(rng.choice([6, 30, 150, 600, 1100, 2200], p=[0.15, 0.27, 0.27, 0.22, 0.06, 0.03])),
+        int(rng.choice([1, 2, 5, 30, 120], p=[0.2, 0.25, 0.25, 0.2, 0.1])),
+    )
     X = rng.normal(size=(n, d))
     signal = np.sin(2 * X[:, 0]) + X[:, -1] + rng.choice([0, 0.3, 2]) * rng.normal(size=n)
     quirk = rng.integers(8)
     if quirk == 0:
         X = X.round()
     elif quirk == 1:
-        X *= rng.random((n, d)) < 0.3
+        X *= rng.random((n, d)) < rng.choice([0.3, 0.3, 0.03])
     elif quirk == 2:
         X *= 10 ** rng.uniform(-3, 3, d)
     elif quirk == 3:
@@ -41,7 +44,7 @@ def problem(seed):
     )
     parameters = {
         "kernel": str(kernel),
-        "gamma": 10 ** rng.uniform(-3, 1.5) / (d * size or 1),
+        "gamma": 10 ** rng.uniform(-3, 2.5) / (d * size or 1),
         "coef0": float(rng.integers(2)),
     }
     if name in ("SVC", "SVR", "NuSVR"):
@@ -50,7 +53,7 @@ def problem(seed):
         parameters["nu"] = rng.uniform(0.02, 0.7)
     if name == "SVC":
         parameters["fit_intercept"] = bool(rng.random() < 0.85)
-    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3]) // n
+    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3, 5]) // n
     y = signal * 10 ** rng.choice([0, rng.uniform(-3, 5)]) if name.endswith("R") else classes
     weights = rng.uniform(0.1, 3, n) if rng.random() < 0.2 else None
     X = [X, X, X.astype(np.float32), sparse.csr_array(X)][rng.integers(4)]
@@ -67,8 +70,12 @@ def judge(seed):
             if "largest feasible nu" not in str(error):
                 raise
             return "refused"
-    assert [each.category for each in caught] == [ConvergenceWarning] * (model.report_.status != "converged")
-    assert len(model.predict(X)) == X.shape[0]
+    assert [issubclass(each.category, ConvergenceWarning) for each in caught] == [True] * (
+        model.report_.status != "converged"
+    )
+    predictions = model.predict(X)
+    assert len(predictions) == X.shape[0]
+    assert model.kernel == "linear" or model.predict(X[1:2])[0] == predictions[1]
     if model.report_.status == "converged":
         assert_certified(model, X, y, weights)
     return model.report_.status

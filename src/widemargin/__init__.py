@@ -1,8 +1,9 @@
 """Support vector machines, solved exactly and fast."""
 
-import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from widemargin.runtime.collector import collector_paused
 
 __version__ = "0.1.0"
 
@@ -57,14 +58,8 @@ def __getattr__(name: str) -> Any:
         return import_module(f"widemargin.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
-    # Numba's import makes enough objects to set off a full collection, which takes 0.07 s and finds nothing.
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
+    with collector_paused():
         value = globals()[name] = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
-    finally:
-        if was_collecting:
-            gc.enable()
     return value
 
 

@@ -14,6 +14,7 @@ from sklearn.model_selection import cross_validate
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
+import widemargin
 from benchmarks.check import dense, gram
 from tests.samples import assert_certified, blob, clusters, wave
 from widemargin import SVC, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM
@@ -319,3 +320,26 @@ def test_a_linear_kernel_whose_rows_are_cached_in_float64():
     X, y = 1e6 * np.random.default_rng(0).random((30, 300)), np.arange(30) % 2
     model = MaxMarginClassifier(kernel="linear").fit(X, y)
     assert ((2 * y - 1) * (X @ model.coef_[0] + model.intercept_)).min() == pytest.approx(1)
+
+
+def test_labels_equal_the_votes_of_exact_scores():
+    X, y = clusters(3000, classes=12)
+    model, rows = SVC(C=30, decision_function_shape="ovo").fit(X, y), clusters(4000, classes=12, seed=1)[0]
+    scores = model.set_params(tol=1e-300).decision_function(rows)
+    first, second = np.triu_indices(12, 1)
+    wins = np.array([np.bincount(row, minlength=12) for row in np.where(scores > 0, first, second)])
+    assert (model.predict(rows) == wins.argmax(axis=1)).all()
+
+
+@pytest.mark.parametrize("name", ["SVC", "LinearSVC"])
+def test_frames_are_checked_when_predicting(name):
+    X, y = clusters(90)
+    frame = pd.DataFrame(X, columns=list("abcd")).astype({"a": int})
+    model = getattr(widemargin, name)().fit(frame, y)
+    assert (
+        model.predict(frame) == getattr(widemargin, name)().fit(frame.to_numpy(), y).predict(frame.to_numpy())
+    ).all()
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(frame[list("bacd")])
+    with pytest.raises(ValueError, match="NaN"):
+        model.predict(frame.assign(b=np.nan))

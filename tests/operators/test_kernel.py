@@ -5,11 +5,13 @@ import pytest
 from scipy import sparse
 
 from benchmarks.check import gram
+from widemargin.operators import regions
 from widemargin.operators.cache import CachedKernel
 from widemargin.operators.computed import ComputedKernel
 from widemargin.operators.expansion import Expansion
 from widemargin.operators.functions import FUNCTIONS
 from widemargin.operators.kernel import ROUNDING
+from widemargin.operators.paired import SharedClasses
 from widemargin.operators.prepared import Prepared
 from widemargin.operators.stored import CalledKernel, StoredKernel
 from widemargin.runtime.threads import Threads
@@ -83,7 +85,7 @@ def test_pixels_with_and_without_a_value_off_their_lattice(make_kernel, name, st
 def test_new_rows_off_the_lattice_are_scored_exactly():
     X, weights = (16 * rows_of("wide", 800)).round(), sparse.csr_array(np.cos(np.arange(700))[:, None])
     X[750:] += 0.3
-    X[740, 0] = 1e5
+    X[740:742, 0] = 1e5, 1e30
     expansion = Expansion(X[:700], weights, FUNCTIONS["rbf"](1e-4, 0.0, 3), Threads())
     expected = gram(X[700:], X[:700], "rbf", 1e-4) @ weights
     np.testing.assert_allclose(expansion.at(X[700:], np.zeros(1), 1e-3, Threads()).T, expected, atol=2e-5)
@@ -150,7 +152,7 @@ def test_given_matrices():
     assert not StoredKernel(gram(X, X, "sigmoid", 1.0, -1.0), Threads()).positive_definite
 
 
-@pytest.mark.parametrize("kind", ["narrow", "sparse"])
+@pytest.mark.parametrize("kind", ["narrow", "wide", "sparse"])
 @pytest.mark.parametrize("make_expansion", [Expansion, pytest.param(expansion_on_gpu, marks=pytest.mark.gpu)])
 def test_expansion_scores_a_row_the_same_alone_and_in_a_batch(make_expansion, kind):
     X, intercepts = rows_of(kind, 800), np.array([0.1, -0.2, 0.0])
@@ -160,3 +162,45 @@ def test_expansion_scores_a_row_the_same_alone_and_in_a_batch(make_expansion, ki
     np.testing.assert_allclose(batch.T, gram(X[700:], X[:700], "rbf", PARAMETERS[0]) @ weights + intercepts, atol=1e-4)
     for row in (0, 57):
         assert (expansion.at(X[700 + row : 701 + row], intercepts, 1e-3, Threads())[:, 0] == batch[:, row]).all()
+
+
+def far_groups(count):
+    """Tight groups at the corners of a simplex, in a shuffled order."""
+    rng = np.random.default_rng(3)
+    return np.c_[np.eye(6)[rng.integers(6, size=count)], 0.1 * rng.normal(size=(count, 2))]
+
+
+@pytest.mark.parametrize(("name", "gamma", "shift"), [("rbf", 40.0, 0), ("laplacian", 40.0, 0), ("rbf", 40.0, 1e7)])
+def test_narrow_kernels_skip_far_tiles_and_lose_nothing(monkeypatch, name, gamma, shift):
+    X, shares, within_reach = far_groups(3000), [], regions.within_reach
+    X[::2, -1] += shift
+    monkeypatch.setattr(regions, "within_reach", lambda *given: (shares.append(near := within_reach(*given)), near)[1])
+    kernel = ComputedKernel(Prepared(X, FUNCTIONS[name](gamma, 0.0, 3), Threads()), Threads())
+    matrix = np.vstack([gram(part, X, name, gamma) for part in np.array_split(X, 4)])
+    assert_matches(kernel, matrix)
+    assert_matches(kernel.in_float64(), matrix, slack=4)
+    assert max(near.mean() for near in shares) < 0.6
+
+
+@pytest.mark.parametrize("intercept", [0.0, 0.3])
+@pytest.mark.parametrize("tolerance", [None, 0.0])
+def test_narrow_expansion_keeps_the_sign_of_a_far_row(intercept, tolerance):
+    X, weights = far_groups(1400), np.cos(np.arange(1200))[:, None]
+    X[1300:, -1] += 2  # Every kernel value of these rows is under 1e-30.
+    expansion = Expansion(X[:1200], sparse.csr_array(weights), FUNCTIONS["rbf"](40.0, 0.0, 3), Threads())
+    expected = (gram(X[1200:], X[:1200], "rbf", 40.0) @ weights).ravel() + intercept
+    batch = expansion.at(X[1200:], np.array([intercept]), tolerance, Threads())[0]
+    np.testing.assert_allclose(batch, expected, rtol=1e-9, atol=1e-3 * (tolerance is None))
+    assert (np.sign(batch) == np.sign(expected)).all()
+    for row in (0, 199):
+        assert expansion.at(X[[1200 + row]], np.array([intercept]), tolerance, Threads())[0, 0] == batch[row]
+
+
+def test_class_pairs_that_share_blocks_get_the_same_matrix():
+    source, members = computed(rows_of("sparse"), "rbf", Threads()), np.split(np.arange(300), [1, 70, 200])
+    shared = SharedClasses.where_it_pays(source, members, 2**20)
+    for first, second in (0, 1), (1, 2), (2, 3), (0, 3):
+        rows = np.r_[members[first], members[second]]
+        block = shared.pair(first, second).block(rows)
+        assert np.isfinite(block).all()
+        np.testing.assert_allclose(block[:, : len(rows)], source.block(rows)[:, : len(rows)], atol=1e-6)

@@ -17,11 +17,11 @@ def _exp2_in_place(values):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_exp2_is_accurate_to_the_last_places(dtype):
-    x = np.r_[np.linspace(-70, 3, 4095), 0].astype(dtype)
+    x = np.r_[np.linspace(-35 if dtype == np.float32 else -1000, 0, 4094), -2000, 0].astype(dtype)
     values = x.copy()
     _exp2_in_place(values)
     np.testing.assert_allclose(values, np.exp2(x.astype(float)), rtol=2 * np.finfo(dtype).eps)
-    assert values[-1] == 1
+    assert values[-2:].tolist() == [0, 1]
 
 
 def test_threads_keep_order_and_pass_errors_on():

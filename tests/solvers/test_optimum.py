@@ -82,11 +82,12 @@ def test_each_large_path_is_certified_and_the_same_on_any_threads(n, d, paramete
 
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR"])
 def test_the_sweeps_of_a_remote_kernel_are_certified(name, monkeypatch):
-    spy = mock.Mock(wraps=selection.wide_neighbourhood)
-    changes = {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20, "remote": bool, "wide_neighbourhood": spy}
+    spy = mock.create_autospec(decomposition.Decomposition._sweep, side_effect=decomposition.Decomposition._sweep)
+    changes = {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20, "remote": bool}
     for constant, value in changes.items():
         monkeypatch.setattr(decomposition, constant, value)
-    monkeypatch.setattr(selection, "_WIDE_NEIGHBOURS", 150)
+    monkeypatch.setattr(decomposition.Decomposition, "_sweep", spy)
+    monkeypatch.setattr(selection, "_LOCAL", selection._OFFLOADED._replace(size=150))
     X, y = (wave if name == "SVR" else blob)(1500, 4)
     assert_certified(getattr(widemargin, name)(gamma=1.0).fit(X, y), X, y)
     assert spy.called

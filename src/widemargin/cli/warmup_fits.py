@@ -66,6 +66,12 @@ def _kernel_models() -> None:
         _use(wm.MaxMarginClassifier(kernel=kernel), X, X[:, 0] > 0.5)
 
 
+def _narrow_kernels() -> None:
+    X, y = _data(_MANY, 4)
+    for rows in _forms(X):
+        _use(wm.SVC(gamma=100), rows, y > 0)
+
+
 def _searches() -> None:
     for count, columns in (_FEW, 4), (_MORE, 4), (_MORE, 200), (_MANY, 4):
         X, y = _data(count, columns)
@@ -105,6 +111,7 @@ STAGES: dict[str, Callable[[], None]] = {
     "linear models": _linear_models,
     **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in _KERNELS},
     "precomputed and callable kernels": _given_kernels,
+    "narrow kernels": _narrow_kernels,
     "tuning": _searches,
 }
 

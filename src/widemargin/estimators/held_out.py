@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import cached_property, wraps
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
 from widemargin.runtime.arrays import Array
+from widemargin.training.votes import winners_by_standing
 
 
 class HeldOutModel(BaseEstimator):
@@ -52,8 +52,4 @@ class HeldOutModel(BaseEstimator):
             return self._model.predict(X)  # type: ignore[no-any-return]
         if not hasattr(self.template, "classes_"):
             return self.scores
-        if self.scores.ndim == 1:
-            winners = (self.scores >= 0).view(np.int8)
-        else:
-            winners = (self.scores if self.template.break_ties else self.scores.round()).argmax(axis=1)
-        return self.template.classes_[winners]  # type: ignore[no-any-return]
+        return self.template.classes_[winners_by_standing(self.scores, self.template.break_ties)]  # type: ignore[no-any-return]

@@ -15,10 +15,10 @@ from widemargin.estimators.validation import check_labels, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.training.calibration import fit_calibrated
-from widemargin.training.coefficients import votes, votes_with_confidence
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.platt import led_by, probabilities
 from widemargin.training.task import Data, Machine
+from widemargin.training.votes import standings, winners
 
 
 def wants_probabilities(estimator: Any) -> bool:
@@ -76,10 +76,7 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))  # type: ignore[no-any-return]
 
     def _winners(self, scores: Array) -> Array:
-        if len(scores) == 1:
-            return (scores[0] >= 0).view(np.int8)  # type: ignore[no-any-return]
-        tally = votes_with_confidence if self.break_ties else votes
-        return tally(scores, len(self.classes_)).argmax(axis=1)  # type: ignore[no-any-return]
+        return winners(scores, len(self.classes_), self.break_ties)
 
     @property
     def margin_(self) -> Vector:
@@ -115,9 +112,7 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         def reduce(scores: Array) -> Array:
             if len(scores) == 1:
                 return scores[0]  # type: ignore[no-any-return]
-            return (
-                scores.T if self.decision_function_shape == "ovo" else votes_with_confidence(scores, len(self.classes_))
-            )
+            return scores.T if self.decision_function_shape == "ovo" else standings(scores, len(self.classes_))
 
         return self._apply(X, reduce)
 
@@ -126,5 +121,5 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
-        winners = self._apply(X, self._winners, "tol" if self.break_ties else "sign")
-        return self.classes_[winners]
+        places = self._apply(X, self._winners, "tol" if self.break_ties else "sign")
+        return self.classes_[places]

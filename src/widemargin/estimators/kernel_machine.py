@@ -19,8 +19,9 @@ from widemargin.estimators.validation import all_or_nothing, check_rows, check_w
 from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
-from widemargin.runtime.resources import cache_bytes, thread_count
+from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.threads import Threads
+from widemargin.solvers.ladder import SMALL
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.training.coefficients import by_pair, pack
@@ -29,7 +30,9 @@ from widemargin.training.kernels_sharded import contents_of
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.rows import Contents
 from widemargin.training.scorer import Scorer
+from widemargin.training.small_pairs import fit_small_pairs
 from widemargin.training.task import Data, Formulation, Machine
+from widemargin.training.votes import one_class_wins_all
 
 KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", callable)}
 # Sparse data this small is fitted densely, so that both storages take the same path to the same model.
@@ -111,14 +114,18 @@ class KernelMachine(Versioned, BaseEstimator):
                 rows = X.toarray()
             gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
             contents = contents_of(X) if isinstance(X, ShardedRows) else Contents.of(rows, job.threads)
-        settings = Settings(float(self.tol), None if self.max_iter < 0 else int(self.max_iter), self.shrinking)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(contents.first_copy, weights)))
+        most_steps = None if self.max_iter < 0 else int(self.max_iter)
+        settings = Settings(float(self.tol), most_steps, self.shrinking, polish=distinct <= SMALL)
         data = Data(rows, choice, contents, settings, cache_bytes(self.cache_size), distinct)
         return X, self._problems(data, y, weights)
 
     def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:
-        return problems.fit(self._formulation(), job, guesses)
+        formulation = self._formulation()
+        if not guesses and (machines := fit_small_pairs(problems, formulation, job)):
+            return [problems.on_original_rows(machine) for machine in machines]
+        return problems.fit(formulation, job, guesses)
 
     def _checked(self, X: Any, reset: bool) -> Any:
         if callable(self.kernel):
@@ -165,7 +172,8 @@ class KernelMachine(Versioned, BaseEstimator):
         choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree, self.device)
         normals = self.__dict__.get("coef_")
         weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
-        return Scorer(choice, self.support_vectors_, self.support_, weights, normals)
+        settled = functools.partial(one_class_wins_all, len(self.n_support_)) if len(self.n_support_) > 2 else None
+        return Scorer(choice, self.support_vectors_, self.support_, weights, normals, settled)
 
     def _fitted_scorer(self) -> Scorer:
         if "support_" not in self.__dict__:
@@ -192,7 +200,7 @@ class KernelMachine(Versioned, BaseEstimator):
         """Score `X`, and let `reduce` turn scores of shape (pairs, rows) into results by row."""
         scorer = self._fitted_scorer()
         X = self._checked(X, reset=False)
-        with Threads(thread_count(self.n_jobs)) as threads:
+        with Threads(self.n_jobs) as threads:
             return scorer.apply(
                 X, self.intercept_, {"sign": None, "tol": self.tol, "full": 0.0}[accuracy], threads, reduce
             )

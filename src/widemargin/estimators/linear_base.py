@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
 from widemargin.estimators.state import Versioned
-from widemargin.estimators.validation import check_rows, warn_unless_converged
+from widemargin.estimators.validation import check_rows, frame_values, warn_unless_converged
 from widemargin.operators.feature_scores import score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
@@ -72,6 +72,8 @@ class LinearModel(Versioned, BaseEstimator):
         plain = type(X) in _READY and X.ndim == 2 and X.dtype in _FLOATS and not hasattr(self, "feature_names_in_")
         if plain and X.shape[0] and X.shape[1] == self.n_features_in_:
             return X
+        if (values := frame_values(self, X)) is not None:
+            return values
         return validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
 
     def _weights(self) -> Array:

@@ -3,7 +3,9 @@
 import copy
 import inspect
 import time
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -21,11 +23,11 @@ from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.solvers.report import Report
-from widemargin.training.coefficients import confidence, votes
 from widemargin.training.family import Family
 from widemargin.training.folds import Fold, HeldOut, fit_folds
 from widemargin.training.kernels import resolve_gamma, take_rows
 from widemargin.training.search import Axis, Cell, natural_scale
+from widemargin.training.votes import standings
 
 # Powers of two around the data's own scale.
 _COARSE_GAMMAS, _COARSE_COSTS = (-4, -2, 0, 2), (-1, 1, 3, 5)
@@ -119,21 +121,39 @@ class Trials:
         relatives = fit_folds(problems, self.folds, family, self._job.part(share))
         self.unfinished += [report for pair in relatives for report in pair.unfinished]
         held_out, fitted = HeldOut(problems, relatives, len(cells), self._job), time.perf_counter()
-        scores = np.array([self._score_fold(held_out, number, cells) for number in range(len(self.folds))]).T
+        scores = np.array(list(self._fold_scores(held_out, cells))).T
         seconds = (fitted - started) / scores.size, (time.perf_counter() - fitted) / scores.size
         self._rows.update({cell: (row, *seconds) for cell, row in zip(cells, scores, strict=True)})
         return [float(row.mean()) for row in scores]
 
-    def _score_fold(self, held_out: HeldOut, number: int, cells: list[Cell]) -> list[float]:
-        (train, test), classes = self._splits[number], len(self._problems.classes or ())
+    def _fold_scores(self, held_out: HeldOut, cells: list[Cell]) -> Iterator[list[float]]:
+        data, threads = self._problems.data, self._job.threads
+        # The caller's own functions, and a cluster's rounds, stay on this thread.
+        step = threads.count if data.choice.has_features and not isinstance(data.X, ShardedRows) else 1
+        for first in range(0, len(self.folds), step):
+            numbers = range(first, min(first + step, len(self.folds)))
+            outputs = threads.side_by_side(partial(self._outputs, held_out), numbers)
+            yield from (self._score_fold(number, cells, each) for number, each in zip(numbers, outputs, strict=True))
+
+    @property
+    def _signs_suffice(self) -> bool:
+        by_accuracy = bool(self._problems.classes) and self._owner.scoring in _ACCURACY_METRICS
+        return by_accuracy and not self._template.break_ties
+
+    def _outputs(self, held_out: HeldOut, number: int) -> list[Array]:
+        """For each setting, the decision function on a fold's held-out rows."""
+        classes = len(self._problems.classes or ())
 
         def reduce(scores: Array) -> Array:
             if classes > 2:
-                return votes(scores, classes) + confidence(scores, classes)
+                return standings(scores, classes, zero_wins=False)
             return (-scores if classes else scores).ravel()
 
-        signs_suffice = classes and self._owner.scoring in _ACCURACY_METRICS and not self._template.break_ties
-        outputs = held_out.scores(number, test, reduce, None if signs_suffice else self._template.tol)
+        tolerance = None if self._signs_suffice else self._template.tol
+        return held_out.scores(number, self._splits[number][1], reduce, tolerance)
+
+    def _score_fold(self, number: int, cells: list[Cell], outputs: list[Array]) -> list[float]:
+        (train, test), signs_suffice = self._splits[number], self._signs_suffice
         X, y = self._part(test, train), self._y[test]
         options = {"sample_weight": self._weights[test]} if self._weighted and _takes_weights(self._scorer) else {}
 

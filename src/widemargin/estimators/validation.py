@@ -1,5 +1,6 @@
 """Check the caller's data once, at the boundary. The caller's arrays are never changed."""
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.solvers.report import Report
 
 _FLOATS = (np.float64, np.float32)
+_SMALL_FRAME = 20_000  # Values. Beside more, scikit-learn's validation costs little.
 
 
 class OutOfTimeWarning(ConvergenceWarning):
@@ -37,6 +39,8 @@ def all_or_nothing(estimator: object) -> Iterator[None]:
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """Finite rows as a C-ordered float array or a canonical CSR array. `reset` records the columns for later calls."""
+    if not reset and (values := frame_values(estimator, X)) is not None and np.isfinite(values).all():
+        return np.ascontiguousarray(values)
     if _is_ready(estimator, X, reset):
         if reset:
             estimator.n_features_in_ = X.shape[1]
@@ -44,7 +48,8 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     if isinstance(X, ShardedRows):  # The workers have checked the values.
         validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
-    X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
+    if reset or not _is_ready_sparse(estimator, X):
+        X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
     if not sparse.issparse(X):
         return X
     X = sparse.csr_array(X)
@@ -55,6 +60,18 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     return X
 
 
+def frame_values(estimator: Any, X: Any) -> Array | None:
+    """The values of a small pandas frame with the fitted columns and plain numbers, unchecked; else None."""
+    names = vars(estimator).get("feature_names_in_")
+    if names is None or type(X) is not getattr(sys.modules.get("pandas"), "DataFrame", None):
+        return None
+    if not 0 < X.size <= _SMALL_FRAME or X.columns.tolist() != names.tolist():
+        return None
+    if (values := X.to_numpy()).dtype.kind not in "fiu":
+        return None
+    return values if values.dtype in _FLOATS else values.astype(np.float64)  # type: ignore[no-any-return]
+
+
 def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
     """Whether scikit-learn's validation would change nothing. It takes longer than a tiny fit or one prediction."""
     if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in _FLOATS or not X.flags.c_contiguous or not X.size:
@@ -63,6 +80,13 @@ def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
         return False
     # Not BLAS: its threads would spin on for a tenth of a second, on the cores that ours need next.
     return bool(np.isfinite(np.einsum("ij->", X)))
+
+
+def _is_ready_sparse(estimator: Any, X: Any) -> bool:
+    if type(X) not in (sparse.csr_array, sparse.csr_matrix) or X.ndim != 2 or hasattr(estimator, "feature_names_in_"):
+        return False
+    fits = X.dtype in _FLOATS and X.shape[0] > 0 and X.shape[1] == estimator.n_features_in_
+    return fits and bool(np.isfinite(X.data).all())
 
 
 def check_labels(estimator: object, y: Any, n_rows: int) -> tuple[Array, Indices]:

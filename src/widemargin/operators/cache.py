@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from widemargin.operators.computed import ComputedKernel
-from widemargin.operators.kernel import Kernel, Product, padded
+from widemargin.operators.kernel import Kernel, Product, Writer, padded
 from widemargin.operators.stored import combine, gather
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.simd import aligned
@@ -53,6 +53,10 @@ class CachedKernel:
             return self._source.block(rows)
         return gather(frozen(self._store), slots, positions, self.dtype, self._threads)
 
+    def writer(self, rows: Indices) -> Writer | None:
+        """None once the cache has columns, which would otherwise be computed again."""
+        return None if self._filled else self._source.writer(rows)
+
     def restrict(self, rows: Indices) -> Product:
         direct, calls = self._source.restrict(rows), itertools.count()
 
@@ -79,7 +83,7 @@ class CachedKernel:
         width, total = padded(len(rows), self.dtype), len(self._source.data.own.offsets)
         capacity = len(self._memory) // width
         self._store = self._memory[: capacity * width].reshape(capacity, width)
-        self._home, self._home_panels, self._filled = rows, self._source.panels_when_needed(rows), 0
+        self._home, self._home_panels, self._filled = rows, self._source.panels_when_needed(rows, as_given=True), 0
         self._slot, self._position, self._owner = np.full(total, -1), np.full(total, -1), np.full(capacity, -1)
         self._position[rows] = np.arange(len(rows))
 

@@ -63,7 +63,7 @@ class Gaussian(NamedTuple):
         return x * z
 
     def finish(self, total: Any) -> Any:
-        return exp2(where_greater(total, 0, 0, total))
+        return exp2(total)
 
 
 class GaussianByDifferences(NamedTuple):
@@ -85,17 +85,17 @@ class Laplacian(NamedTuple):
         return abs(x) + abs(z) - abs(x - z)
 
     def finish(self, total: Any) -> Any:
-        return exp2(where_greater(total, 0, 0, total))
+        return exp2(total)
 
 
 class ChiSquared(NamedTuple):
     gamma: float
 
     def term(self, x: Any, z: Any) -> Any:
-        return x * (4 * z) / (x + (z + 1e-37))  # Nothing is negative, but a tiny z can round to zero.
+        return x * (4 * z) / ((x + z) + 1e-37)  # Nothing is negative, but both can be zero.
 
     def finish(self, total: Any) -> Any:
-        return exp2(where_greater(total, 0, 0, total))
+        return exp2(total)
 
 
 class OnLattice(NamedTuple):

@@ -10,6 +10,8 @@ from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.simd import aligned
 
 Product: TypeAlias = Callable[[Indices, Vector], Vector]
+# From a kernel's optional `writer(rows)`: given (places, stored, slots), it sets stored[slots] = K[rows[places], rows].
+Writer: TypeAlias = Callable[[Indices, Array, Indices], None]
 
 # The rounding error of a score, over ‖β∘column_scales‖·row_scale. Measured, not proved: see docs/architecture.md.
 ROUNDING = {4: 4e-7, 8: 7e-16}

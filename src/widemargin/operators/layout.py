@@ -13,7 +13,7 @@ _COMMON_SHARE = 0.04
 # The head may be as large as the sparse data itself, or this many values.
 _FREE_HEAD_VALUES = 2**24
 _LOOKUP_TABLE_UP_TO = 2**24
-_CENTRE_SAMPLE = 127
+_LEAST_CENTRE_SAMPLE, _CENTRE_SAMPLE = 15, 127
 
 
 @dataclass(frozen=True)
@@ -59,32 +59,33 @@ class Layout:
         """Split rows of either storage."""
         if self.features is None or self.places is None:
             return Rows(frozen(X.toarray() if sparse.issparse(X) else X))
-        X = sparse.csr_array(X)
-        places = _look_up(self.features, self.places, X.indices, X.shape[1])
-        in_head = places < self.head_width
-
-        def part(chosen: Array, first: int, width: int) -> Any:
-            chosen = np.flatnonzero(chosen & (X.data != 0))
-            arrays = X.data[chosen].astype(np.float64), places[chosen] - first, np.searchsorted(chosen, X.indptr)
-            return sparse.csr_array(arrays, shape=(X.shape[0], width))
-
-        tail = part(~in_head, self.head_width, len(self.places) - self.head_width + 1)
-        return Rows(frozen(part(in_head, 0, self.head_width).toarray()), tail if tail.nnz else None)
+        X = X if sparse.issparse(X) and X.format == "csr" else sparse.csr_array(X)
+        count, places = X.shape[0], _look_up(self.features, self.places, X.indices, X.shape[1])
+        in_head, head = places < self.head_width, np.zeros((count, self.head_width))
+        cells = np.arange(count) * self.head_width
+        head.ravel()[(cells.repeat(X.indptr[1:] - X.indptr[:-1]) + places)[in_head]] = X.data[in_head]
+        if not len(rare := (~in_head & (X.data != 0)).nonzero()[0]):
+            return Rows(frozen(head))
+        arrays = X.data[rare].astype(np.float64), places[rare] - self.head_width, rare.searchsorted(X.indptr)
+        return Rows(frozen(head), sparse.csr_array(arrays, shape=(count, len(self.places) - self.head_width + 1)))
 
 
 def _look_up(features: Indices, places: Indices, indices: Array, width: int) -> Indices:
     """The place of each index, or one past the last place if it is not among the features."""
+    if not len(features):
+        return np.zeros(len(indices), np.int64)
     if width <= min(_LOOKUP_TABLE_UP_TO, 50 * len(indices)):
         table = np.full(width, len(places))
         table[features] = places
         return table[indices]
-    found = np.searchsorted(features, indices)
-    return np.where(np.append(features, -1)[found] == indices, np.append(places, 0)[found], len(places))
+    found = np.minimum(features.searchsorted(indices), len(features) - 1)
+    return np.where(features[found] == indices, places[found], len(places))
 
 
 def typical_row(head: Array) -> Vector:
     """A centre that keeps products small and zeros many: each column's median, or 0 where that is more common."""
-    sample = np.sort(head[:: max(1, len(head) // _CENTRE_SAMPLE)], axis=0)
+    size = min(_CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, len(head) // 4))
+    sample = np.sort(head[:: max(1, len(head) // size)], axis=0)
     median = sample[len(sample) // 2]
     zeros = (sample == 0).sum(axis=0)
     keep_zero = (zeros > len(sample) // 10) & (zeros >= (sample == median).sum(axis=0))

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.operators.functions import KernelFunction
 from widemargin.operators.lattice import Lattice
 from widemargin.operators.layout import Layout, Rows, typical_row
-from widemargin.operators.tiles import row_lengths
+from widemargin.operators.packing import row_lengths
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
 from widemargin.runtime.threads import Threads
@@ -24,6 +23,9 @@ _FARTHEST_FOR_PRODUCTS = 1e5
 _FLOAT32_RANGE = 1e-10, 1e10
 _FINISH_COST = 16  # The kernel function and the weighted sum, in multiply-adds.
 _LATTICE_FROM = 48  # Non-zeros a row.
+# A kernel is narrow when a typical row has a value under 2^-this with the centre. With many features,
+# boxes around rows hardly ever lie apart.
+_NARROW_BITS, _NARROW_FROM_ROWS, _NARROW_UP_TO_FEATURES = 10, 1000, 128
 _TAIL_COST = 40  # One term from the inverted lists.
 
 
@@ -61,11 +63,20 @@ class Prepared:
             )
         fits_float32 = not far and _FLOAT32_RANGE[0] < largest**2 < _FLOAT32_RANGE[1]
         self.fastest_dtype: np.dtype[Any] = np.dtype(np.float32 if fits_float32 else np.float64)
-        self.non_zeros = self.own.non_zeros
+        self.non_zeros, self.narrow = self.own.non_zeros, self._is_narrow()
         self.cost = _FINISH_COST + self.non_zeros
         if self.own.tail is not None:
             shares = np.bincount(self.own.tail.indices) / X.shape[0]
             self.cost += _TAIL_COST * (shares @ shares + shares.sum() / 256)
+
+    def _is_narrow(self) -> bool:
+        """Whether most kernel values are likely to be negligible, in a way that `regions` can find."""
+        count, features = self.own.head.shape
+        if not self.function.shift_invariant or self.own.tail is not None:
+            return False
+        if count < _NARROW_FROM_ROWS or not 0 < features <= _NARROW_UP_TO_FEATURES:
+            return False
+        return self.by_differences or bool(2 * np.count_nonzero(self.own.offsets < -_NARROW_BITS) > count)
 
     def on_lattice(self, threads: Threads) -> tuple[Lattice, Array] | None:
         """The lattice and the packed rows, if the data is on one and wide enough to gain by it."""
@@ -102,18 +113,12 @@ class Prepared:
 
     def _measured(self, rows: Rows, threads: Threads) -> Side:
         function, (count, features) = self.function, rows.head.shape
-        lengths, tail, ones = np.zeros(count), None, np.ones(count)
+        lengths, tail = np.zeros(count), rows.tail
+        ones = lengths + 1
         with np.errstate(over="ignore", invalid="ignore"):
-            if rows.tail is not None:
-                tail = sparse.csr_array(
-                    (
-                        rows.tail.data * self.scale,
-                        rows.tail.indices.astype(np.int64),
-                        rows.tail.indptr.astype(np.int64),
-                    ),
-                    shape=rows.tail.shape,
-                )
-                owners = np.repeat(np.arange(count), np.diff(tail.indptr))
+            if tail is not None:
+                tail.data *= self.scale
+                owners = np.arange(count).repeat(tail.indptr[1:] - tail.indptr[:-1])
                 lengths += np.bincount(owners, np.abs(tail.data) ** function.power, count)
             if self.by_differences:  # Only features that no model row has can be in this tail.
                 return Side(rows.head, None, lengths, ones, ones, features)

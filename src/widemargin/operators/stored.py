@@ -42,11 +42,11 @@ def combine(matrix: Array, slots: Indices, weights: Vector, positions: Indices, 
 @jit
 def gather_into(matrix: Array, slots: Indices, positions: Indices, block: Array, first: int, last: int) -> None:
     for row in range(first, last):
-        source, target = matrix[slots[row]], block[row]
+        source, target = np.uint64(slots[row]), np.uint64(row)
         for column in range(len(positions)):
-            target[column] = source[np.uint64(positions[column])]
-        for column in range(len(positions), len(target)):
-            target[np.uint64(column)] = 0
+            block[target, column] = matrix[source, np.uint64(positions[column])]
+        for column in range(len(positions), block.shape[1]):
+            block[target, np.uint64(column)] = 0
 
 
 @jit

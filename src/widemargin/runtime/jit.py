@@ -19,6 +19,8 @@ from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
+from widemargin.runtime.collector import collector_paused
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A callee inherits these, so `nnan` and `ninf` are never allowed: bounds are infinite and results are checked.
@@ -32,6 +34,7 @@ _CHECKSUM_BYTES = 32
 def jit(function: Function) -> Function:
     """Compile on first call, without the GIL. Import compiled helpers as `from widemargin.x.y import name`."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=_FASTMATH, no_cfunc_wrapper=True)(function)
+    dispatcher.compile = collector_paused()(dispatcher.compile)
     if Path(function.__code__.co_filename).is_file():  # Without the source, nothing says when a cache is stale.
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
@@ -44,6 +47,12 @@ def inlined(function: Function) -> Function:
     """
     options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(function))
+
+
+def linked(function: Function) -> Function:
+    """A `jit` function for compiled callers alone. With no entry from Python it compiles a third sooner."""
+    options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(cast(Any, function).py_func))
 
 
 def also_compiled(function: Function) -> Function:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from widemargin.runtime.resources import serial_blas, thread_count
+from widemargin.runtime.resources import serial_blas
 from widemargin.runtime.threads import Threads
 
 
@@ -47,7 +47,7 @@ def running(title: str, n_jobs: int | None, max_time: float | None = None, verbo
     with ExitStack() as stack:
         advance = stack.enter_context(_progress_bar(title)) if verbose else None
         stack.enter_context(serial_blas())
-        yield Job(stack.enter_context(Threads(thread_count(n_jobs))), deadline, advance)
+        yield Job(stack.enter_context(Threads(n_jobs)), deadline, advance)
 
 
 @contextmanager

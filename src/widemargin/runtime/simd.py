@@ -20,6 +20,7 @@ from widemargin.runtime.arrays import Array
 _FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
 REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
 HAS_PAIR_PRODUCTS = ("+avx512bw" if REGISTER_BYTES == 64 else "+avx2") in _FEATURES
+FLOAT32_LEAST_EXPONENT = -36  # `exp2` gives 0 from here down: far below rounding error, and clear of slow subnormals.
 _FUSE = ("contract",)
 _I32 = ir.IntType(32)
 _TWO_DOUBLES = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * 2)
@@ -62,9 +63,11 @@ def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> 
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
     offset = context.cast(builder, arguments[1], signature.args[1], types.intp)
-    return builder.bitcast(builder.gep(data, [offset]), vector.as_pointer())
+    for lane in (0, vector.count - 1) if config.BOUNDSCHECK else ():
+        cgutils.do_boundscheck(context, builder, builder.add(offset, offset.type(lane)), array.nitems)
+    return builder.bitcast(builder.gep(array.data, [offset]), vector.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, vector: Any, flags: tuple[str, ...] = ()) -> Any:
@@ -76,7 +79,7 @@ def _call(builder: Any, name: str, result: Any, vector: Any, flags: tuple[str, .
 
 @_operation
 def load(_: Any, array: Any, offset: Any, registers: Any) -> Any:
-    """A constant number of registers' worth of a contiguous array, from a flat offset. Bounds are not checked."""
+    """A constant number of registers' worth of a contiguous array, from a flat offset."""
     lanes = _lanes_of(array, registers)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -136,6 +139,35 @@ def largest(_: Any, lanes: Any) -> Any:
     return lanes.dtype(lanes), emit
 
 
+@_operation
+def multiply_add(_: Any, left: Any, right: Any, total: Any) -> Any:
+    """total + left·right for numbers, rounded as it is for vectors. The compiler may not reorder a sum of these."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = arguments[0].type
+        function = builder.module.declare_intrinsic("llvm.fmuladd", [kind], ir.FunctionType(kind, [kind] * 3))
+        return builder.call(function, arguments, fastmath=_FUSE)
+
+    return left(left, left, left), emit
+
+
+@_operation
+def lane_count(_: Any, array: Any, registers: Any) -> Any:
+    """The length of `load`'s vector, as a constant that the compiler can fold into addresses."""
+    count = _lanes_of(array, registers).count
+    return types.intp(array, registers), lambda context, *rest: context.get_constant(types.intp, count)
+
+
+@_operation
+def keep_rolled(_: Any) -> Any:
+    """Stop LLVM from unrolling the enclosing loop, which would give a short loop two hard-to-predict exits."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True).attributes.add("convergent")
+
+    return types.void(), emit
+
+
 def _lanes_from(builder: Any, first: Any, second: Any, start: int, count: int) -> Any:
     return builder.shuffle_vector(
         first, second, ir.Constant(ir.VectorType(_I32, count), list(range(start, start + count)))
@@ -192,18 +224,19 @@ def larger(_: Any, left: Any, right: Any) -> Any:
 
 
 def _exp2_series(degree: int) -> list[float]:
-    """A near-minimax polynomial for 2**x on [-½, ½] that is exactly 1 at 0, by economising the Taylor series."""
-    taylor = np.polynomial.Polynomial([math.log(2) ** k / math.factorial(k) for k in range(1, 18)])
-    chebyshev = taylor.convert(domain=[-0.5, 0.5], kind=np.polynomial.Chebyshev).truncate(degree)
-    return [1.0, *chebyshev.convert(kind=np.polynomial.Polynomial).coef]
+    """A polynomial for 2**x on [-½, ½] that is exactly 1 at 0: Taylor's, plus a fit of the terms that it leaves out."""
+    taylor = np.array([math.log(2) ** k / math.factorial(k) for k in range(20)])
+    x = np.cos(np.linspace(0, math.pi, 64))[:, None] / 2
+    terms = x ** np.arange(20) / 2**x
+    rest = terms[:, degree + 1 :] @ taylor[degree + 1 :]
+    return [1.0, *(taylor[1 : degree + 1] + np.linalg.lstsq(terms[:, 1 : degree + 1], rest)[0])]
 
 
 @_operation
 def exp2(_: Any, lanes: Any) -> Any:
-    """2**x for x up to about 100, good to two units in the last place. libm's does not vectorise."""
+    """2**x for x ≤ 0, good to two units in the last place, and 0 below a floor. libm's is scalar."""
     width = lanes.dtype.bitwidth
-    # float32 stops at 2**-80 to stay clear of slow subnormal products; float64 runs down to an exact 0.
-    mantissa, bias, least, degree = (23, 127, -80, 6) if width == 32 else (52, 1023, -1023, 11)
+    mantissa, bias, least, degree = (23, 127, FLOAT32_LEAST_EXPONENT, 5) if width == 32 else (52, 1023, -1023, 10)
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         floats, integers = arguments[0].type, ir.VectorType(ir.IntType(width), lanes.count)
@@ -212,12 +245,15 @@ def exp2(_: Any, lanes: Any) -> Any:
             return ir.Constant(floats, [float(value)] * lanes.count)
 
         x = builder.select(builder.fcmp_ordered(">", arguments[0], constant(least)), arguments[0], constant(least))
+        if width == 64:  # Only float64 meets rows so far out that rounding can leave x well above 0.
+            x = builder.select(builder.fcmp_ordered("<", x, constant(0)), x, constant(0))
         # Adding this rounds x to an integer and leaves the biased exponent in the low bits. An instruction with
         # a flag of its own does not inherit the function's `reassoc`, which would cancel the rounding.
-        rounder = constant(2**mantissa + bias)
+        rounder = constant(2**mantissa - least)
         shifted = builder.fadd(x, rounder, flags=_FUSE)
         rest = builder.fsub(x, builder.fsub(shifted, rounder, flags=_FUSE), flags=_FUSE)
-        *lower, top = _exp2_series(degree)
+        # The power's bits reach zero at the floor, so it is too small by a factor that the polynomial makes up.
+        *lower, top = (coefficient * 2.0 ** (bias + least) for coefficient in _exp2_series(degree))
         total = constant(top)
         for coefficient in reversed(lower):
             total = builder.fadd(builder.fmul(total, rest, flags=_FUSE), constant(coefficient), flags=_FUSE)

@@ -3,7 +3,10 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from functools import cached_property
 from typing import Any, Self, TypeVar
+
+from widemargin.runtime.resources import thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,11 +25,16 @@ class Stopped(BaseException):
 class Threads:
     """A pool that starts its threads on demand. Use it as a context manager."""
 
-    def __init__(self, count: int = 1) -> None:
-        self.count = count
+    def __init__(self, n_jobs: int | None = 1) -> None:
+        self._n_jobs = n_jobs
         self._pool: ThreadPoolExecutor | None = None
         self._stopping = False
         self._lanes: set[int] = set()
+
+    @cached_property
+    def count(self) -> int:
+        """Looked up only for work that is worth sharing: asking joblib takes a tenth of a one-row prediction."""
+        return thread_count(self._n_jobs)
 
     def __enter__(self) -> Self:
         return self
@@ -55,8 +63,8 @@ class Threads:
 
     def split(self, function: Callable[[int, int], Result], size: int, work: float) -> list[Result]:
         """Call `function(start, stop)` over range(size). The cuts follow the thread count: results must not."""
-        pieces = max(min(4 * self.count if self.count > 1 else 1, int(work / _LEAST_PIECE)), int(work / _LARGEST_PIECE))
-        pieces = min(pieces, size)
+        if (pieces := min(int(work / _LEAST_PIECE), size)) > 1:
+            pieces = min(pieces, max(4 * self.count if self.count > 1 else 1, int(work / _LARGEST_PIECE)))
         if pieces <= 1:
             self.checkpoint()
             return [function(0, size)]

@@ -39,17 +39,17 @@ def bound(variables: Variables, multipliers: Vector, intercept: float, violation
 
     A large C multiplies the hinge left on rows that lie within `violation` of the margin; the stretch clears them.
     """
-    best = Bounds(*_measure(variables.table, variables.groups, multipliers, 1.0))
+    best = Bounds(*measure(variables.table, variables.groups, multipliers, 1.0))
     for share in (0.51, 1.0):
         if best.gap > enough:
             stretched = multipliers + share * violation * intercept
-            other = Bounds(*_measure(variables.table, variables.groups, stretched, 1 + share * violation))
+            other = Bounds(*measure(variables.table, variables.groups, stretched, 1 + share * violation))
             best = min(best, other, key=lambda bounds: bounds.excess)
     return best
 
 
 @jit
-def _measure(table: Array, groups: int, multipliers: Vector, stretch: float) -> tuple[float, float, float]:
+def measure(table: Array, groups: int, multipliers: Vector, stretch: float) -> tuple[float, float, float]:
     largest = 0.0
     for i in range(table.shape[1]):
         largest = max(largest, abs(table[BETA, i]))

@@ -10,28 +10,33 @@ from typing import Literal
 
 import numpy as np
 
+from widemargin.operators.gram import Gram
 from widemargin.operators.kernel import Kernel, offloaded, remote
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.block import Block, Progress
+from widemargin.solvers.block import Block, Progress, ShrinkingBlock
 from widemargin.solvers.problem import Settings
+from widemargin.solvers.rounds import SHRINK_FROM
 from widemargin.solvers.scores import Scores
-from widemargin.solvers.selection import MANY_FREE, Selection, WorkingSet, wide_neighbourhood
+from widemargin.solvers.selection import MANY_FREE, Selection, WorkingSet
 from widemargin.solvers.variables import GRADIENT, Survey, Variables
 
 Ending = Literal["reached", "max_iter", "max_time", "stalled"]
 Goal = Callable[[Survey], float]
 
 _WHOLE = 2000  # Up to this many variables are one block.
-_SHRINK_FROM, _SHRINK_BELOW = 400, 0.5
+# So are this many, for as long as the rows of the Gram matrix that they need fit in a block's memory.
+_WHOLE_ON_DEMAND = 6000
+_ON_DEMAND_FROM = 100  # Multiply-adds a value. Cheaper ones take less time to compute than to copy round by round.
+_SHRINK_BELOW = 0.5
 # A subset is solved only this much further than the whole, because the others drift while it is.
 _LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
 _BURSTS = 3  # For one working set.
 _FUTILE_ROUNDS = 20  # In a row, with no progress, before giving up. Many free variables get more.
 _NEAR_FLOOR = 200
 # With a remote kernel, passes over this many variables cost more than the rest of a round, so several rounds are
-# run on those that are within this share of the violation from violating.
-_SWEEP_FROM, _SWEEP_ROUNDS, _SWEEP_MARGIN = 30_000, 16, 0.0
+# run on those that are free or violate.
+_SWEEP_FROM, _SWEEP_ROUNDS = 30_000, 16
 
 
 class Decomposition:
@@ -52,6 +57,7 @@ class Decomposition:
         """
         scores: Scores | None = None
         whole: Block | None = None
+        tried_whole = False
         selection, least, futile = Selection(offloaded(kernel)), math.inf, 0
         while True:
             survey = variables.survey()
@@ -65,16 +71,20 @@ class Decomposition:
                 return limit
             gained, left = self._gained, self._steps_left()
             # At a cold start every variable violates, so looking for a subset would be wasted.
-            if (active := self._active(variables, survey) if self._rounds or survey.spread else None) is not None:
+            active = self._active(variables, survey) if whole is None and (self._rounds or survey.spread) else None
+            if active is None and not tried_whole:
+                whole, tried_whole = self._as_one_block(kernel, variables), True
+            if whole is not None:
+                self._record(whole.advance(max(0.95 * target, _SMALL_SUBSET_REDUCTION * violation), 0.0, left))
+                if whole.out_of_room:
+                    whole = Block(Gram.whole(kernel, variables.rows), variables) if len(variables) <= _WHOLE else None
+            elif active is not None:
                 reduction = _SMALL_SUBSET_REDUCTION if len(active) <= _WHOLE else _LARGE_SUBSET_REDUCTION
                 enough = max(0.95 * target, reduction * violation)
                 ending, _ = self.descend_subset(kernel, kernel, variables, active, enough, floor)
                 if ending != "reached":
                     return ending
                 selection = Selection(offloaded(kernel))
-            elif len(variables) <= _WHOLE:
-                whole = whole or Block(kernel.block(variables.rows), variables)
-                self._record(whole.advance(0.95 * target, _SMALL_SUBSET_REDUCTION, left))
             elif remote(kernel) and len(variables) >= _SWEEP_FROM and survey.free >= MANY_FREE:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 self._sweep(kernel, scores, variables, survey, target)
@@ -87,12 +97,20 @@ class Decomposition:
             futile = 0 if gaining or violation < 0.9 * least else futile + 1
             least = violation if violation < 0.9 * least else least
 
+    def _as_one_block(self, kernel: Kernel, variables: Variables) -> Block | None:
+        size, rows = len(variables), variables.rows
+        shrinking = self._settings.shrinking and size > SHRINK_FROM
+        on_demand = shrinking and variables.groups and size <= _WHOLE_ON_DEMAND and kernel.cost > _ON_DEMAND_FROM
+        if on_demand and (gram := Gram.on_demand(kernel, rows)) is not None:
+            return ShrinkingBlock(gram, variables)
+        return (ShrinkingBlock if shrinking else Block)(Gram.whole(kernel, rows), variables) if size <= _WHOLE else None
+
     def _solve_working_set(
         self, kernel: Kernel, scores: Scores, variables: Variables, working_set: WorkingSet, target: float
     ) -> None:
         chosen = working_set.members
         subset = variables.take(chosen)
-        block = Block(kernel.block(subset.rows), subset)
+        block = Block(Gram.whole(kernel, subset.rows), subset)
         for _ in range(_BURSTS):
             progress = block.advance(0.8 * target, working_set.reduction, self._steps_left(), offloaded(kernel))
             self._record(progress)
@@ -104,12 +122,13 @@ class Decomposition:
 
     def _sweep(self, kernel: Kernel, scores: Scores, variables: Variables, survey: Survey, target: float) -> None:
         """Several rounds among the free and the violating variables, where passes over all would take most time."""
-        places = np.flatnonzero(variables.slack(survey.levels, survey.levels) <= _SWEEP_MARGIN * survey.violation)
+        places = np.flatnonzero(variables.slack(survey.levels, survey.levels) <= 0)
         pool = variables.take(places)
-        on_pool = Scores(kernel, pool.rows, pool.repeats)
+        on_pool, selection = Scores(kernel, pool.rows, pool.repeats), Selection(offloaded(kernel))
         for _ in range(_SWEEP_ROUNDS):
-            if (working_set := wide_neighbourhood(pool, survey, on_pool, target, self._rounds)) is None:
+            if pool.survey().violation <= target:
                 break
+            working_set = selection.around_worst(pool, survey, on_pool, self._rounds, math.inf)
             self._solve_working_set(kernel, on_pool, pool, working_set, target)
             if self._steps_left() <= 0 or self._job.out_of_time():
                 break
@@ -119,7 +138,7 @@ class Decomposition:
 
     def _active(self, variables: Variables, survey: Survey) -> Indices | None:
         """The variables that can take part in a violation, if they are few enough to be worth solving alone."""
-        if not self._settings.shrinking or len(variables) <= _SHRINK_FROM:
+        if not self._settings.shrinking or len(variables) <= _WHOLE:
             return None
         active = variables.slack(survey.high, survey.low) <= 0
         return active.nonzero()[0] if np.count_nonzero(active) < _SHRINK_BELOW * len(variables) else None

@@ -19,17 +19,23 @@ from widemargin.solvers.report import Report, Status
 from widemargin.solvers.scores import Scores
 from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, Survey, Variables
 
-SMALL = 500  # Problems with up to this many rows run in float64 and are polished.
+SMALL = 500  # Problems with up to this many rows run in float64.
 POLISH = 1e-10
 LOOSEST_GAP = 1e-3
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
+_BLUR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 _MOST_ATTEMPTS = 12
 _EPSILON = float(np.finfo(float).eps)
 
 
 def solve(kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> Solution:
     return _Ladder(kernel, problem, settings, job).climb()
+
+
+def widest_gap(tol: float) -> float:
+    """The relative gap that counts as converged, with room for another computation's rounding."""
+    return 0.8 * max(tol, LOOSEST_GAP)
 
 
 class _Ladder:
@@ -40,7 +46,7 @@ class _Ladder:
         small = (half if repeats else len(problem.rows)) <= SMALL
         self._kernel = kernel.in_float64() if small else kernel
         self._fastest = self._kernel
-        self._aim = min(settings.tol, POLISH) if small else settings.tol
+        self._aim = min(settings.tol, POLISH) if small and settings.polish else settings.tol
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
@@ -71,7 +77,7 @@ class _Ladder:
             unit, worst = self._unit(survey), variables.survey(errors).violation
             multipliers, bounds = self._bounds(survey, errors)
             settled = worst <= self._tol * unit
-            tight = not self._kernel.positive_definite or bounds.gap <= 0.8 * max(self._tol, LOOSEST_GAP)
+            tight = not self._kernel.positive_definite or bounds.gap <= widest_gap(self._tol)
             if (settled and tight and self._resolved(survey, worst)) or ending in ("max_iter", "max_time"):
                 break
             if not self._next_rung(survey, errors, worst, ending, attempt):
@@ -147,9 +153,10 @@ class _Ladder:
                 self._aim *= 0.6 if worst > wanted else 0.25
                 return True
             self._kernel, self._inherited, self._descent.largest_spread = self._kernel.in_float64(), errors, 0.0
-        doubtful = (self._inherited > 0) & (
-            (variables.beta != 0) | (variables.slack(survey.high, survey.low) < 2 * self._inherited)
-        )
+        near = variables.slack(survey.high, survey.low) < 2 * self._inherited
+        # A support vector far from the margin cannot violate, but its error still counts in the objectives.
+        blurred = (variables.beta != 0) & (self._inherited > _BLUR * self._tol * self._unit(survey))
+        doubtful = (self._inherited > 0) & (near | blurred)
         if doubtful.any():
             self._recompute(np.flatnonzero(doubtful), self._kernel)
             return True
@@ -171,7 +178,7 @@ class _Ladder:
         relative = survey.violation / unit if unit else 0.0
         if not self._problem.lower.any() and multipliers[0]:
             relative /= abs(multipliers[0])
-        bounds = bound(self._variables, multipliers, intercept, relative, 0.8 * max(self._tol, LOOSEST_GAP))
+        bounds = bound(self._variables, multipliers, intercept, relative, widest_gap(self._tol))
         # One-class rows around the origin have an optimum of zero, to which no gap can be relative.
         one_class = not self._problem.lower.any() and self._kernel.dtype == np.float64
         if one_class and abs(bounds.primal) + abs(bounds.dual) <= 10 * errors @ self._variables.beta:

@@ -22,14 +22,14 @@ def factor_work(free: int) -> float:
     return 1e5 + 10 * free**2 + free**3 / 30
 
 
-def newton(gram: Array, table: Array, groups: int) -> tuple[int, float]:
+def newton(gram: Array, slots: Indices, table: Array, groups: int) -> tuple[int, float]:
     """Move β, and return the number of steps and their cost in the units of `factor_work`."""
     members, pivots = _free_variables(table, groups)
     if not 0 < len(members) <= MOST_FREE:
         return 0, 0.0
     hessian, jitter = np.empty((len(members), len(members))), np.empty(len(members))
     for attempt in range(3):
-        _fill_hessian(gram, members, pivots, _JITTER[gram.itemsize] * 100**attempt, hessian, jitter)
+        _fill_hessian(gram, slots, members, pivots, _JITTER[gram.itemsize] * 100**attempt, hessian, jitter)
         try:
             factor = np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))
         except np.linalg.LinAlgError:
@@ -59,9 +59,11 @@ def _free_variables(table: Array, groups: int) -> tuple[Indices, Indices]:
 
 
 @jit
-def _fill_hessian(gram: Array, members: Indices, pivots: Indices, share: float, hessian: Array, jitter: Vector) -> None:
+def _fill_hessian(
+    gram: Array, slots: Indices, members: Indices, pivots: Indices, share: float, hessian: Array, jitter: Vector
+) -> None:
     for a in range(len(members)):
-        row, pivot_row = gram[members[a]], gram[pivots[a]]
+        row, pivot_row = gram[slots[members[a]]], gram[slots[pivots[a]]]
         for b in range(len(members)):
             member, pivot = np.uint64(members[b]), np.uint64(pivots[b])
             hessian[a, b] = (np.float64(row[member]) - row[pivot]) - (np.float64(pivot_row[member]) - pivot_row[pivot])

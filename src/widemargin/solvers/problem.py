@@ -37,6 +37,8 @@ class Settings:
     tol: float
     max_iter: int | None = None
     shrinking: bool = True
+    polish: bool = True
+    """Whether a small problem is solved far past `tol`, so that row order, weights and storage leave no trace."""
 
 
 @dataclass(frozen=True)

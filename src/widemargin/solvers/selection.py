@@ -1,6 +1,6 @@
 """Choose each round's working set."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +16,23 @@ _FRESH, _KEPT = 768, 384  # Violators that enter a working set, and free variabl
 _FEW_FREE, _BAD_ENOUGH = 512, 0.05
 # With many free variables, the slowest errors to remove are between near neighbours, which a set of the worst
 # violators seldom holds. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
-MANY_FREE, _NEIGHBOURS, _STRANGERS = 2500, 768, 64
-# Where kernel values are offloaded, a larger set costs little more and saves rounds.
-_WIDE_NEIGHBOURS, _WIDE_REDUCTION = 2048, 0.05
+MANY_FREE = 2500
+_FILL = 3  # Where the kernel couples too few rows to fill a neighbourhood, every third vacancy goes to a violator.
 _NONE = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
-class WorkingSet:
+class _Neighbourhood(NamedTuple):
+    size: int
+    strangers: int
+    faintest: float
+    """The least kernel value that makes a neighbour."""
+
+
+# Where kernel values are offloaded, a larger set costs little more and saves rounds.
+_LOCAL, _OFFLOADED = _Neighbourhood(768, 16, 1e-9), _Neighbourhood(2048, 64, -np.inf)
+
+
+class WorkingSet(NamedTuple):
     members: Indices
     reduction: float
     """The factor by which its own violation should fall."""
@@ -31,31 +40,29 @@ class WorkingSet:
 
 class Selection:
     def __init__(self, offloaded: bool) -> None:
-        self._last, self._neighbours = _NONE, _WIDE_NEIGHBOURS if offloaded else _NEIGHBOURS
+        self._last, self._shape = _NONE, _OFFLOADED if offloaded else _LOCAL
 
     def next(
         self, variables: Variables, survey: Survey, scores: Scores, first_violation: float, seed: int
     ) -> WorkingSet:
-        table, groups, violation = variables.table, variables.groups, survey.violation
-        if survey.free < MANY_FREE:
-            enough = _BAD_ENOUGH * first_violation if survey.free < _FEW_FREE else np.inf
-            self._last = _violators(table, groups, survey.levels, self._last, _KEPT, _FRESH, enough, violation, seed)
-            return WorkingSet(self._last, 0.2)
-        worst = _violators(table, groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, violation, seed)
-        excess = -variables.slack(survey.levels, survey.levels)
-        nearness = np.where(excess >= 0, scores(variables.rows[[excess.argmax()]], np.ones(1)), -np.inf)
-        return WorkingSet(np.union1d(np.argpartition(-nearness, self._neighbours)[: self._neighbours], worst), 0.05)
+        if survey.free >= MANY_FREE:
+            return self.around_worst(variables, survey, scores, seed, 0.0)
+        enough = _BAD_ENOUGH * first_violation if survey.free < _FEW_FREE else np.inf
+        given = variables.table, variables.groups, survey.levels
+        self._last = _violators(*given, self._last, _KEPT, _FRESH, enough, survey.violation, seed)
+        return WorkingSet(self._last, 0.2)
 
-
-def wide_neighbourhood(pool: Variables, survey: Survey, scores: Scores, target: float, seed: int) -> WorkingSet | None:
-    """The same for a remote kernel, among variables that all may move. None once they are within `target`."""
-    worst = _violators(pool.table, pool.groups, survey.levels, _NONE, 0, _STRANGERS, np.inf, survey.violation, seed)
-    suspects = pool.take(worst)
-    if suspects.survey().violation <= target:
-        return None
-    nearness = scores(suspects.rows[[suspects.slack(survey.levels, survey.levels).argmin()]], np.ones(1))
-    size = min(_WIDE_NEIGHBOURS, len(pool))
-    return WorkingSet(np.union1d(np.argpartition(nearness, -size)[-size:], worst), _WIDE_REDUCTION)
+    def around_worst(
+        self, variables: Variables, survey: Survey, scores: Scores, seed: int, most_slack: float
+    ) -> WorkingSet:
+        (size, strangers, faintest), slack = self._shape, variables.slack(survey.levels, survey.levels)
+        nearness = scores(variables.rows[[slack.argmin()]], np.ones(1))
+        near = ((nearness > faintest) & (slack <= most_slack)).nonzero()[0]
+        if len(near) > size:
+            near = near[np.argpartition(nearness[near], -size)[-size:]]
+        given, strangers = (variables.table, variables.groups, survey.levels), strangers + (size - len(near)) // _FILL
+        worst = _violators(*given, _NONE, 0, strangers, np.inf, survey.violation, seed)
+        return WorkingSet(np.union1d(near, worst), 0.05)
 
 
 @jit

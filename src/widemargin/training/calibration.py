@@ -14,6 +14,7 @@ from widemargin.training.family import Family, Relatives, fit_family
 from widemargin.training.folds import Fold, HeldOut, fold_weights
 from widemargin.training.pairs import Coefficients, Problems
 from widemargin.training.platt import fit_sigmoid
+from widemargin.training.small_pairs import fit_small_pairs
 from widemargin.training.task import Formulation, Machine, Task
 
 _FOLDS = 5
@@ -35,10 +36,11 @@ def fit_calibrated(
     weights, fit_intercept = fold_weights(problems, folds), getattr(formulation, "fit_intercept", True)
     if data.distinct_rows > SMALL:
         data = replace(data, settings=replace(data.settings, tol=max(data.settings.tol, _FOLD_TOLERANCE)))
+    small = None if guesses else fit_small_pairs(problems, formulation, job.part(0.0))
 
     def work(position: int, kernel: Kernel, share: Job) -> tuple[Machine, Relatives]:
         task = problems.task(position, kernel, share.part(0.5), guesses[position] if guesses else None)
-        fitted = problems.solve(formulation, task)
+        fitted = small[position] if small else problems.solve(formulation, task)
         family = Family(np.array([_equivalent_cost(task, fitted)]), fit_intercept=fit_intercept)
         relatives = fit_family(replace(task, data=data, guess=None), weights[:, task.rows], family, fitted)
         share.progress(1.0)

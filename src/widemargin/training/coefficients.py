@@ -41,29 +41,3 @@ def by_pair(coefficients: Any, counts: Array) -> Any:
     pairs = first * (2 * classes - first - 1) // 2 + second - first - 1
     shape = coefficients.shape[1], max(classes * (classes - 1) // 2, 1)
     return sparse.csc_array((coefficients[slots, vectors], (vectors, pairs)), shape=shape)
-
-
-def votes(scores: Array, classes: int) -> Array:
-    """From pair scores of shape (pairs, rows), each class's wins, of shape (rows, classes)."""
-    return _tally(scores > 0, scores <= 0, classes)
-
-
-def votes_with_confidence(scores: Array, classes: int) -> Array:
-    """Wins plus `confidence`. As in scikit-learn, a score of exactly 0 wins here for the pair's first class."""
-    return _tally(scores >= 0, scores < 0, classes) + confidence(scores, classes)
-
-
-def confidence(scores: Array, classes: int) -> Array:
-    """Each class's summed scores, squashed into (−⅓, ⅓), which breaks ties and never overturns a win."""
-    sums = _tally(scores, -scores, classes)
-    return sums / (3 * (np.abs(sums) + 1))  # type: ignore[no-any-return]
-
-
-def _tally(for_first: Array, for_second: Array, classes: int) -> Array:
-    totals, start = np.zeros((classes, for_first.shape[1])), 0
-    for first in range(classes - 1):
-        stop = start + classes - first - 1
-        totals[first] += for_first[start:stop].sum(axis=0)
-        totals[first + 1 :] += for_second[start:stop]
-        start = stop
-    return totals.T

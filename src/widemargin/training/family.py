@@ -1,5 +1,6 @@
 """Many C problems on one class pair's rows: every fold at every setting, each started from its nearest relative."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -10,6 +11,7 @@ from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.operators.kernel import ROUNDING
 from widemargin.operators.stored import combine
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
+from widemargin.solvers import ladder
 from widemargin.solvers.ladder import POLISH, SMALL
 from widemargin.solvers.problem import Problem
 from widemargin.solvers.report import Report
@@ -118,19 +120,21 @@ class _FamilySolver:
         series, first = self._series(weights[folds.start : folds.stop]), folds.start * len(self._family.costs)
         normals, unfinished, k, count = {}, [], 1, len(self._task.rows)
         while k < len(series.parents):
+            nearly = False
             if self.gram is not None and not self._task.job.out_of_time():
                 arrays = series.linear, series.lower, series.upper, series.parents, series.beta, series.scores
                 k = solve_series(self.gram, self._scales, self._noise, self._tol, *arrays, series.intercepts, k)
                 if k == len(series.parents):
                     break
-                series.parents[k] = k  # The full solver goes on from where the burst stopped.
-            if fitted := self._solve_one(series, k):
+                # The full solver goes on from where the burst stopped.
+                series.parents[k], nearly = k, math.isfinite(series.intercepts[k])
+            if fitted := self._solve_one(series, k, nearly):
                 if fitted.normal is not None and not holds_sparse(self._task.data.X):
                     normals[first + k - 1] = fitted.normal
                 unfinished += [fitted.report] * (fitted.report.status != "converged")
             k += 1
         beta = series.beta[1:] if self._copies == 1 else series.beta[1:, :count] + series.beta[1:, count:]
-        models, places = (beta != 0).nonzero()
+        models, places = np.divmod(np.flatnonzero(beta != 0), max(count, 1))
         rows, intercepts = self._task.rows[places], series.intercepts[1:]
         return Relatives(first + models, rows, beta[models, places], intercepts, normals, unfinished)
 
@@ -154,7 +158,7 @@ class _FamilySolver:
         moved = beta.nonzero()[0]
         return combine(frozen(self.gram), moved, beta[moved], variables, self._task.job.threads)
 
-    def _solve_one(self, series: _Series, k: int) -> Machine | None:
+    def _solve_one(self, series: _Series, k: int, nearly_solved: bool = False) -> Machine | None:
         """Solve problem k by the full solver. If its fold lacks a class, the other always wins and there is none."""
         linear, lower, upper, task = series.linear[k], series.lower[k], series.upper[k], self._task
         near, near_scores = series.beta[series.parents[k]].copy(), series.scores[series.parents[k]].copy()
@@ -169,7 +173,10 @@ class _FamilySolver:
         own = used[: len(used) // self._copies]
         task = replace(task, rows=task.rows[own], targets=task.targets[own], job=task.job.part(0.0))
         arrays = self._rows[used], linear[used], lower[used], upper[used], start[used]
-        solution = solve(task, Problem(*arrays, groups=1 if self._family.fit_intercept else 0, start_scores=known))
+        problem = Problem(*arrays, groups=1 if self._family.fit_intercept else 0, start_scores=known)
+        solution = (
+            ladder.solve(task.kernel, problem, task.data.settings, task.job) if nearly_solved else solve(task, problem)
+        )
         series.beta[k, used], series.scores[k, used] = solution.beta, linear[used] - solution.gradient
         if self.gram is not None:  # A burst keeps the held-out rows' scores too.
             series.scores[k] = self._scores_of(series.beta[k], np.arange(len(self._rows)))

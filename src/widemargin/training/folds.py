@@ -8,9 +8,11 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.expansion import UNAUDITED
 from widemargin.operators.kernel import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.solvers.ladder import SMALL
 from widemargin.training.family import Family, Relatives, fit_family
 from widemargin.training.kernels import take_rows
 from widemargin.training.pairs import Problems
@@ -80,11 +82,18 @@ class HeldOut:
         )
         support, places = self._in_class_order(np.bincount(rows).nonzero()[0])
         beta = np.concatenate([pair.beta[span] for pair, span in spans])
-        weights = sparse.csr_array((beta, (places[rows], outputs)), (len(support), (last - first) * pairs))
+        weights = _by_vector(beta, places[rows], outputs, (len(support), (last - first) * pairs))
         vectors, normals = None if data.choice.kernel == "precomputed" else take_rows(data.X, support), None
         if data.choice.kernel == "linear":
             normals = self._normals(first, weights, vectors)
-        return Scorer(data.choice, vectors, support, lambda: weights, normals)
+        return Scorer(
+            data.choice, vectors, support, lambda: weights, normals, self._settled if len(support) > SMALL else None
+        )
+
+    def _settled(self, scores: Array, errors: Array) -> Array:
+        """A model is only within `tol` of the optimum, so a smaller rounding error cannot make a sign less right."""
+        harmless = errors <= UNAUDITED * self._data.settings.tol
+        return (np.abs(scores) > np.where(harmless, -1.0, errors)).all(axis=0)  # type: ignore[return-value]
 
     def _in_class_order(self, support: Indices) -> tuple[Indices, Indices]:
         """Neighbouring vectors then weigh on the same outputs, which the operator sums much faster."""
@@ -98,3 +107,10 @@ class HeldOut:
         if sparse.issparse(vectors):
             return weights.T @ vectors
         return np.array([pair.normals.get(model, np.zeros(vectors.shape[1])) for pair in self._relatives])
+
+
+def _by_vector(beta: Vector, vectors: Indices, outputs: Indices, shape: tuple[int, int]) -> Any:
+    """A CSR array of entries that never repeat, without the time that SciPy takes to find that out."""
+    order = vectors.astype(np.min_scalar_type(shape[0])).argsort(kind="stable")
+    starts = np.append(0, np.bincount(vectors, minlength=shape[0]).cumsum())
+    return sparse.csr_array((beta[order], outputs[order], starts), shape)

@@ -12,7 +12,8 @@ from widemargin.training.task import Machine, Task
 
 
 def _signed_bounds(signs: Vector, limits: Vector) -> tuple[Vector, Vector]:
-    return np.minimum(signs * limits, 0), np.maximum(signs * limits, 0)
+    signed = signs * limits
+    return np.minimum(signed, 0.0), np.maximum(signed, 0.0)
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,9 @@ class SoftMargin:
         return Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0)
 
     def fit(self, task: Task) -> Machine:
-        solution = solve(task, self.problem(task))
+        return self.read(task, solve(task, self.problem(task)))
+
+    def read(self, task: Task, solution: Solution) -> Machine:
         return machine(task, solution, self.C * task.weights, solution.multipliers[0])
 
 

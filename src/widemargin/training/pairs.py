@@ -12,6 +12,7 @@ from scipy import sparse
 
 from widemargin.operators.cache import cached, wanted_bytes
 from widemargin.operators.kernel import Kernel, offloaded
+from widemargin.operators.paired import SharedClasses
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 Coefficients = tuple[Indices, Vector]
 _THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
 _OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
+_NO_LIMITS = np.empty(0)
 _NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
 
 
@@ -64,6 +66,11 @@ class Problems:
         labels = self.targets[rows]
         return [rows[labels == label] for label in range(len(self.classes))]
 
+    @property
+    def class_sizes(self) -> list[int]:
+        """In distinct rows of positive weight."""
+        return [len(members) for members in self._members]
+
     def open(self, job: Job) -> Kernel:
         data = self.data
         centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
@@ -86,12 +93,15 @@ class Problems:
         self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf
     ) -> list[Result]:
         """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job."""
-        counts = [len(members) for members in self._members]
+        counts = self.class_sizes
         sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
         total, budget = sum(size**2 for size in sizes), self.data.cache_bytes
+        shared = SharedClasses.where_it_pays(kernel, self._members, budget)
 
         def run(position: int) -> Result:
             share = job.part(sizes[position] ** 2 / total)
+            if shared is not None:
+                return work(position, shared.pair(*self.pairs[position]), share)
             if not wanted_bytes(kernel, sizes[position], budget):
                 return work(position, kernel, share)
             return work(position, cached(kernel, self.task(position, kernel, job).rows, budget), share)
@@ -120,7 +130,7 @@ class Problems:
 
     def on_original_rows(self, fitted: Machine) -> Machine:
         rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
-        return replace(fitted, rows=rows, beta=beta, limits=np.empty(0), scores=None)
+        return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
 
     def fit(self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None) -> list[Machine]:
         return self.fit_path([formulation], job, guesses)[0]

@@ -30,7 +30,9 @@ class Contents:
             arrays = frozen(X.reshape(-1)), _NO_COLUMNS, np.arange(count + 1) * X.shape[1]
         hashes = np.empty(count, np.uint64)
         threads.split(lambda *part: _hash_rows(*arrays, hashes, *part), count, 30 * len(arrays[0]))
-        return Contents(_first_copies(*arrays, hashes), hashes)
+        first = np.empty(count, np.int64)
+        _find_first_copies(*arrays, hashes, np.zeros(2 * count + 1, np.int64), first)
+        return Contents(first, hashes)
 
     @staticmethod
     def of_anything(X: Any, threads: Threads) -> "Contents":
@@ -88,7 +90,7 @@ class Merged:
         """Hand each coefficient to its copies, filling each to its share of the limit before the next."""
         if self.owner is None:
             return rows, beta
-        return _spread(self.owner, self.own_weights.copy(), self.weights, rows, beta, limits)
+        return _spread(self.owner, self.own_weights.copy(), self.weights, rows, beta, limits, np.zeros_like(self.owner))
 
 
 @jit
@@ -105,10 +107,11 @@ def _hash_rows(values: Array, columns: Indices, starts: Indices, hashes: Array, 
 
 
 @jit
-def _first_copies(values: Array, columns: Indices, starts: Indices, hashes: Array) -> Indices:
+def _find_first_copies(
+    values: Array, columns: Indices, starts: Indices, hashes: Array, table: Indices, first: Indices
+) -> None:
     """An open-addressed table finds each hash's first row; the values are then compared, so a collision is harmless."""
-    size = 2 * len(hashes) + 1
-    table, first = np.zeros(size, np.int64), np.empty(len(hashes), np.int64)
+    size = len(table)
     for row in range(len(hashes)):
         slot = np.int64(hashes[row] % np.uint64(size))
         while table[slot] and hashes[table[slot] - 1] != hashes[row]:
@@ -120,14 +123,13 @@ def _first_copies(values: Array, columns: Indices, starts: Indices, hashes: Arra
             mine, theirs = starts[row] + entry, starts[other] + entry
             same &= values[mine] == values[theirs] and (len(columns) == 0 or columns[mine] == columns[theirs])
         first[row] = other if same else row
-    return first
 
 
 @jit
 def _spread(
-    owner: Indices, own_weights: Vector, weights: Vector, rows: Indices, beta: Vector, limits: Vector
+    owner: Indices, own_weights: Vector, weights: Vector, rows: Indices, beta: Vector, limits: Vector, place: Indices
 ) -> tuple[Indices, Vector]:
-    place, left = np.zeros(len(owner), np.int64), np.empty(len(rows))
+    left = np.empty(len(rows))
     for k in range(len(rows)):
         place[rows[k]], left[k] = k + 1, abs(beta[k])
     members, shares, count = np.empty(len(owner), np.int64), np.empty(len(owner)), 0

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from widemargin.operators.expansion import Expansion
+from widemargin.operators.expansion import Expansion, Settled
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads
@@ -21,13 +21,22 @@ _VALUES_AT_A_TIME = 2**22
 
 
 class Scorer:
-    """`weights` makes a sparse array of shape (vectors, outputs). It and the vectors are prepared on first use."""
+    """`weights` makes a sparse array of shape (vectors, outputs). It and the vectors are prepared on first use.
+
+    `settled` is for `Expansion`.
+    """
 
     def __init__(
-        self, choice: KernelChoice, vectors: Any, support: Array, weights: Callable[[], Any], normals: Any
+        self,
+        choice: KernelChoice,
+        vectors: Any,
+        support: Array,
+        weights: Callable[[], Any],
+        normals: Any,
+        settled: Settled | None = None,
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
-        self._weights, self._normals = weights, normals
+        self._weights, self._normals, self._settled = weights, normals, settled
         self.device = choice.device
 
     @cached_property
@@ -41,12 +50,12 @@ class Scorer:
         )
         given = vectors, self.weights, self._choice.function(), Threads()
         if self.device == "cpu":
-            return Expansion(*given)
+            return Expansion(*given, self._settled)
         try:
             require(self.device)
         except DeviceError as error:
             warnings.warn(f"This model predicts on the CPU here, because {error}", stacklevel=2)
-            return Expansion(*given)
+            return Expansion(*given, self._settled)
         from widemargin.operators.gpu.expansion import GpuExpansion
 
         return GpuExpansion(*given, self.device)

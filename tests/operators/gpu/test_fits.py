@@ -126,6 +126,10 @@ def test_a_saved_model_predicts_without_the_packages(tmp_path, monkeypatch):
 
 def test_wide_neighbourhoods_reach_the_same_optimum(monkeypatch):
     monkeypatch.setattr(decomposition, "_WHOLE", 100)
-    for name, value in {"MANY_FREE": 60, "_NEIGHBOURS": 30, "_WIDE_NEIGHBOURS": 50}.items():
+    for name, value in {
+        "MANY_FREE": 60,
+        "_LOCAL": selection._LOCAL._replace(size=30),
+        "_OFFLOADED": selection._OFFLOADED._replace(size=50),
+    }.items():
         monkeypatch.setattr(selection, name, value)
     assert_same_optimum(MODELS["C"], *blob(ROWS, 4), gamma=1.0)

@@ -15,10 +15,11 @@ import numpy as np
 from widemargin.operators.cluster.recent import RecentRows
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Call, Shard, Thinned, stacked
-from widemargin.operators.computed import ComputedKernel, Panels
+from widemargin.operators.computed import ComputedKernel
 from widemargin.operators.functions import KernelFunction
 from widemargin.operators.kernel import Product
 from widemargin.operators.layout import Layout
+from widemargin.operators.packer import Panels
 from widemargin.operators.prepared import Prepared
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
