@@ -5,12 +5,15 @@ import json
 import math
 import re
 import sys
+import warnings
 from pathlib import Path
 from typing import Any
 
-from benchmarks import interfaces, tables, tuning
+from benchmarks import interfaces, tables
 from benchmarks.cases import TABLES
+from benchmarks.extremes import EXTREMES
 from benchmarks.measure import measure
+from benchmarks.tuning import TUNING
 
 STORE = Path(__file__).parent / "results" / "latest.json"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
@@ -29,7 +32,7 @@ def main() -> None:
     stored = json.loads(STORE.read_text()) if STORE.exists() else {}
     if not options.write:
         _run(options, stored)
-        _run_tuning(options, stored)
+        _run_measured_here(options, stored)
         _run_interfaces(options, stored)
     if options.write or not (options.pattern or options.quick or options.reuse_peers or options.no_check):
         _write_page(stored)
@@ -54,11 +57,13 @@ def _run(options: argparse.Namespace, stored: dict[str, tables.Results]) -> None
             print(tables.summary(title, ran), tables.details(title, ran), sep="\n")
 
 
-def _run_tuning(options: argparse.Namespace, stored: dict[str, Any]) -> None:
-    for title in tuning.TUNING:
+def _run_measured_here(options: argparse.Namespace, stored: dict[str, Any]) -> None:
+    """The tables that need no process for each library. With `--reuse-peers`, widemargin stands in for slow peers."""
+    for title, (header, rows) in (TUNING | EXTREMES).items():
         if re.search(options.pattern, title) and not options.quick:
             try:
-                print(text := tuning.run(title, peers=not options.reuse_peers))
+                with warnings.catch_warnings(action="ignore", category=FutureWarning):
+                    print(text := f"### {title}\n\n" + tables.table(header, list(rows(not options.reuse_peers))))
             except FileNotFoundError:
                 print(f"{title}: skipped, its data is missing", file=sys.stderr)
                 continue
@@ -89,7 +94,8 @@ def _write_page(stored: dict[str, Any]) -> None:
     page = PAGE.read_text(encoding="utf-8")
     sections = {
         "summary": [tables.summary(title, cases) for title, cases in current.items()],
-        "tuning": [stored[title] for title in tuning.TUNING if title in stored],
+        "tuning": [stored[title] for title in TUNING if title in stored],
+        "extremes": [stored[title] for title in EXTREMES if title in stored],
         "interfaces": [stored[title] for title in interfaces.INTERFACES if title in stored],
         "details": [tables.details(title, cases) for title, cases in current.items()],
     }

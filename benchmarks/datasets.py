@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from sklearn import datasets
 from sklearn.model_selection import train_test_split
@@ -32,6 +33,15 @@ class Data:
 
     def first(self, count: int) -> "Data":
         return replace(self, X=self.X[:count], y=self.y[:count])
+
+    def as_csr(self) -> "Data":
+        return replace(self, X=sparse.csr_matrix(self.X), X_test=sparse.csr_matrix(self.X_test))
+
+    def as_frames(self) -> "Data":
+        return replace(self, X=pd.DataFrame(self.X).add_prefix("x"), X_test=pd.DataFrame(self.X_test).add_prefix("x"))
+
+    def tested_on(self, count: int) -> "Data":
+        return replace(self, X_test=self.X_test[:count], y_test=self.y_test[:count])
 
     def one_against_rest(self, label: int) -> "Data":
         return replace(self, y=(self.y == label).astype(int), y_test=(self.y_test == label).astype(int))
@@ -72,6 +82,13 @@ def bundled(name: str) -> Data:
 
 
 def synthetic(rows: int, features: int, **options: float) -> Data:
-    X, y = datasets.make_classification(rows + rows // 4, features, random_state=0, **options)
+    return _split(*datasets.make_classification(rows + rows // 4, features, random_state=0, **options), rows)
+
+
+def moons(rows: int) -> Data:
+    return _split(*datasets.make_moons(rows + rows // 4, noise=0.3, random_state=0), rows)
+
+
+def _split(X: Matrix, y: Array, rows: int) -> Data:
     X, X_test, y, y_test = train_test_split(X, y, train_size=rows, shuffle=False)
     return Data(X, y, X_test, y_test)

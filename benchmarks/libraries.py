@@ -35,16 +35,23 @@ def _from_module(module: str) -> Callable[[Case], Any]:
     return build
 
 
+def _scale_gamma(X: Matrix) -> float:
+    """scikit-learn's default."""
+    return 1 / (X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()))
+
+
 class Libsvm:
     """The `libsvm-official` package, with the fitted attributes that the check reads."""
 
     def __init__(self, case: Case) -> None:
         self._api = import_module("libsvm.svmutil")
         self._form = ["SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"].index(case.estimator)
-        defaults = {"kernel": "rbf", "C": 1.0, "nu": 0.5, "epsilon": 0.1, "gamma": 1.0, "coef0": 0.0, "degree": 3}
+        defaults = {"kernel": "rbf", "C": 1.0, "nu": 0.5, "epsilon": 0.1, "coef0": 0.0, "degree": 3}
         vars(self).update(defaults | case.parameters)
+        self._given_gamma = case.parameters.get("gamma")
 
     def fit(self, X: Matrix, y: Array) -> "Libsvm":
+        self.gamma = self._given_gamma or _scale_gamma(X)
         options = "-s {_form} -c {C} -n {nu} -p {epsilon} -g {gamma} -r {coef0} -d {degree}".format(**vars(self))
         kernel = ["linear", "poly", "rbf", "sigmoid"].index(self.kernel)
         self._model = self._api.svm_train(y.astype(float), X, f"{options} -t {kernel} -m {PEER_CACHE_MB} -q")

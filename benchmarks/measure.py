@@ -12,17 +12,20 @@ from typing import Any
 import psutil
 
 from benchmarks.cases import TABLES
+from benchmarks.floor import against_floor
 from benchmarks.libraries import LIBRARIES
 
 Result = dict[str, Any]
-_REPEAT_SECONDS = 2.0  # Calls repeat until they have taken this long together; a longer first call stands alone.
+# Calls repeat until they have taken the first of these together. Only a call longer than the second stands alone.
+_REPEAT_SECONDS, _ALONE_SECONDS = 0.7, 2.0
 _MOST_RUNS = 200
 _WARM_UP_ROWS = 600
 
 
 def measure(table: str, position: int, library: str, patience: float | None, judge: bool = True) -> Result:
     """The figures of one run, or `{"stopped": seconds}` if its first fit outlasts `patience`."""
-    context = multiprocessing.get_context("spawn")
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload([__name__, "sklearn.svm"])
     receiver, sender = context.Pipe(duplex=False)
     process = context.Process(target=_run, args=(table, position, library, judge, sender))
     process.start()
@@ -55,10 +58,12 @@ def _run(table: str, position: int, name: str, judge: bool, sender: Connection) 
     rows = slice(None, None, 1 if name == "widemargin" else max(1, X.shape[0] // _WARM_UP_ROWS))
     result: Result = {"warm_up": _timed(lambda: model.fit(X[rows], data.y[rows]).predict(X_test[rows]))}
     sender.send(None)
-    first, result["memory"] = _with_peak_memory(lambda: _timed(lambda: model.fit(X, data.y)))
+    first, result["memory"] = with_peak_memory(lambda: _timed(lambda: model.fit(X, data.y)))
     sender.send(None)
     result["fit"] = _best(lambda: model.fit(X, data.y), first)
     result["predict"] = _best(lambda: model.predict(X_test), _timed(lambda: model.predict(X_test)))
+    if name == "widemargin" and getattr(model, "kernel", "linear") != "linear":
+        result |= against_floor(model, X, data.y, result["fit"])
     if judge:
         result |= asdict(case.judge(case, model, data, name))
     return sender.send(result)
@@ -72,12 +77,12 @@ def _timed(call: Callable[[], object]) -> float:
 
 def _best(call: Callable[[], object], first: float) -> float:
     times = [first]
-    while sum(times) < _REPEAT_SECONDS and len(times) < _MOST_RUNS:
+    while (sum(times) < _REPEAT_SECONDS and len(times) < _MOST_RUNS) or sum(times) == first < _ALONE_SECONDS:
         times.append(_timed(call))
     return min(times)
 
 
-def _with_peak_memory(call: Callable[[], float]) -> tuple[float, float]:
+def with_peak_memory(call: Callable[[], Any]) -> tuple[Any, float]:
     """The call's value, and how far it raised resident memory, in MB, sampled every 20 ms."""
     process, done = psutil.Process(), threading.Event()
     samples = [process.memory_info().rss]

@@ -8,6 +8,7 @@ from benchmarks.measure import Result
 Results = dict[str, dict[str, Result]]  # By case, then by library.
 OURS = "widemargin"
 TOLERANCE = 1e-3
+_FLOORS = {"values": "values / floor", "over_products": "time / products"}
 
 
 def fastest_peer(results: dict[str, Result], measure: str) -> tuple[str, float]:
@@ -21,6 +22,7 @@ def ratio(results: dict[str, Result], measure: str) -> float:
 
 def summary(title: str, cases: Results) -> str:
     """Our times and ratios, a row a case."""
+    floors = _FLOORS if any("values" in results[OURS] for results in cases.values()) else {}
     rows = [
         [
             label,
@@ -29,14 +31,16 @@ def summary(title: str, cases: Results) -> str:
             f"**{ratio(results, 'fit'):.1f}x**",
             _seconds(results[OURS]["predict"]),
             f"{ratio(results, 'predict'):.1f}x",
+            *(_number(results[OURS].get(name, math.nan), ".1f") for name in floors),
         ]
         for label, results in cases.items()
         if "fit" in results[OURS]
     ]
     means = [[ratio(results, measure) for results in cases.values()] for measure in ("fit", "predict")]
     fit, predict = (geometric_mean([value for value in mean if value > 0] or [math.nan]) for mean in means)
-    rows.append(["geometric mean", "", "", f"**{fit:.1f}x**", "", f"{predict:.1f}x"])
-    return f"### {title}\n\n" + table(["case", "fit, s", "fastest peer, s", "ratio", "predict, s", "ratio"], rows)
+    rows.append(["geometric mean", "", "", f"**{fit:.1f}x**", "", f"{predict:.1f}x", *[""] * len(floors)])
+    header = ["case", "fit, s", "fastest peer, s", "ratio", "predict, s", "ratio", *floors.values()]
+    return f"### {title}\n\n" + table(header, rows)
 
 
 def details(title: str, cases: Results) -> str:

@@ -1,7 +1,6 @@
 """The tuning benchmarks: a given grid, the default search and probabilities, each as a table."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator
 from importlib import import_module
 from typing import Any
@@ -14,7 +13,6 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 import widemargin
 from benchmarks.datasets import Data, bundled, load
 from benchmarks.libraries import PEER_CACHE_MB
-from benchmarks.tables import table
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 _COSTS = [0.25, 1, 4, 16, 64, 256]
@@ -110,10 +108,3 @@ TUNING = {
     ),
     "Tuning: probabilities": (["data", "cost in plain fits", "held-out log loss", "LIBSVM's"], _probability_rows),
 }
-
-
-def run(title: str, peers: bool) -> str:
-    """One table. Without `peers`, widemargin stands in for them."""
-    header, rows = TUNING[title]
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        return f"### {title}\n\n" + table(header, list(rows(peers)))
