@@ -129,7 +129,9 @@ def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Itera
     epsilon = model.epsilon if form == "SVR" else _tube(y - scores, beta, bound)
     halves = np.r_[np.maximum(beta, 0), np.minimum(beta, 0)]
     limits = np.r_[zeros, -bound], np.r_[bound, zeros]
-    yield np.r_[scores, scores], excess, halves, np.r_[y - epsilon, y + epsilon], *limits, [np.arange(2 * len(rows))]
+    # A tube that holds every row has an optimum of zero too.
+    linear, rounding = np.r_[y - epsilon, y + epsilon], 1e-14 * np.abs(beta) @ np.abs(y)
+    yield np.r_[scores, scores], excess, halves, linear, *limits, [np.arange(2 * len(rows))], rounding
 
 
 def _tube(residuals: Array, beta: Array, bound: Array) -> float:

@@ -129,3 +129,8 @@ def test_reference_values(name):
     assert np.sum(model.predict(X_test) == y_test) == pytest.approx(correct, abs=allowed["correct_abs"])
     assert len(model.support_) == pytest.approx(expected["n_support"], rel=allowed["n_support_rel"])
     assert model.intercept_[0] == pytest.approx(expected["b"], abs=allowed["b_abs"])
+
+
+@pytest.mark.parametrize(("seed", "ending"), [(4090, "stalled"), (9533, "converged")])
+def test_problems_that_crawl_come_to_an_end(seed, ending):
+    assert judge(seed) == ending

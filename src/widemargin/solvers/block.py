@@ -50,7 +50,7 @@ class Block:
         steps, gain, reached = self._step(goal, reduction, burst, disposable)
         if not reached and steps < most_steps and not self.out_of_room:
             free = ((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER])).nonzero()[0]
-            self._free_work = factor_work(len(free)) if len(free) <= MOST_FREE else 0.0
+            self._free_work = factor_work(min(len(free), MOST_FREE))
             due = self._smo_work >= 0.99 * max(self._newton_work, self._free_work) or not steps
             if due and (not len(absent := free[gram.slots[free] < 0]) or gram.fill(absent)):
                 before = table[BETA].copy()

@@ -15,6 +15,7 @@ from widemargin.operators.kernel import Kernel, offloaded, remote
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.block import Block, Progress, ShrinkingBlock
+from widemargin.solvers.pace import Pace
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.rounds import SHRINK_FROM
 from widemargin.solvers.scores import Scores
@@ -32,8 +33,9 @@ _SHRINK_BELOW = 0.5
 # A subset is solved only this much further than the whole, because the others drift while it is.
 _LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
 _BURSTS = 3  # For one working set.
-_FUTILE_ROUNDS = 20  # In a row, with no progress, before giving up. Many free variables get more.
-_NEAR_FLOOR = 200
+# On a stiff problem, loosely solved working sets undo each other for ever. Once progress is slow they are solved
+# closely, which brings in Newton steps, and up to this many variables (160 MB) become one block.
+_CLOSE_REDUCTION, _WHOLE_WHEN_SLOW = 1e-6, 4500
 # With a remote kernel, passes over this many variables cost more than the rest of a round, so several rounds are
 # run on those that are free or violate.
 _SWEEP_FROM, _SWEEP_ROUNDS = 30_000, 16
@@ -57,19 +59,21 @@ class Decomposition:
         """
         scores: Scores | None = None
         whole: Block | None = None
-        tried_whole = False
-        selection, least, futile = Selection(offloaded(kernel)), math.inf, 0
+        tried_whole = closely = False
+        selection, pace = Selection(offloaded(kernel)), Pace(len(variables), self._gained)
         while True:
             survey = variables.survey()
             violation, target = survey.violation, max(goal(survey), floor * survey.spread)
             self.largest_spread = max(self.largest_spread, survey.spread)
-            if not math.isfinite(survey.spread) or futile >= _FUTILE_ROUNDS + survey.free / 50:
+            if not math.isfinite(survey.spread) or pace.stalled(survey.free):
                 return "stalled"
             if violation <= target:
                 return "reached"
             if limit := self._limit(violation):
                 return limit
-            gained, left = self._gained, self._steps_left()
+            left = self._steps_left()
+            if closely and whole is None and len(variables) <= _WHOLE_WHEN_SLOW and not remote(kernel):
+                whole = ShrinkingBlock(Gram.whole(kernel, variables.rows), variables)
             # At a cold start every variable violates, so looking for a subset would be wasted.
             active = self._active(variables, survey) if whole is None and (self._rounds or survey.spread) else None
             if active is None and not tried_whole:
@@ -91,11 +95,10 @@ class Decomposition:
             else:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 working_set = selection.next(variables, survey, scores, self._first_violation, self._rounds)
+                working_set = working_set._replace(reduction=_CLOSE_REDUCTION) if closely else working_set
                 self._solve_working_set(kernel, scores, variables, working_set, target)
-            # Near the floor, rounding error offers endless small gains of its own, so only the violation counts.
-            gaining = self._gained > gained * (1 + 1e-15) and violation > _NEAR_FLOOR * floor * survey.spread
-            futile = 0 if gaining or violation < 0.9 * least else futile + 1
-            least = violation if violation < 0.9 * least else least
+            pace.record(violation, floor * survey.spread, self._gained)
+            closely = closely or pace.slow
 
     def _as_one_block(self, kernel: Kernel, variables: Variables) -> Block | None:
         size, rows = len(variables), variables.rows

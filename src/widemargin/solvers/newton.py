@@ -25,8 +25,12 @@ def factor_work(free: int) -> float:
 def newton(gram: Array, slots: Indices, table: Array, groups: int) -> tuple[int, float]:
     """Move β, and return the number of steps and their cost in the units of `factor_work`."""
     members, pivots = _free_variables(table, groups)
-    if not 0 < len(members) <= MOST_FREE:
+    if not len(members):
         return 0, 0.0
+    if len(members) > MOST_FREE:  # Those with most room to move.
+        room = np.minimum(table[BETA] - table[LOWER], table[UPPER] - table[BETA])[members]
+        chosen = np.argpartition(room, -MOST_FREE)[-MOST_FREE:]
+        members, pivots = members[chosen], pivots[chosen]
     hessian, jitter = np.empty((len(members), len(members))), np.empty(len(members))
     for attempt in range(3):
         _fill_hessian(gram, slots, members, pivots, _JITTER[gram.itemsize] * 100**attempt, hessian, jitter)
