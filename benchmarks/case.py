@@ -5,10 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from benchmarks.check import Verdict, check
-from benchmarks.datasets import Data
+from benchmarks.datasets import Data, scale_gamma
 
 
 def judge_kernel_model(case: "Case", model: Any, data: Data, library: str) -> Verdict:
+    if not hasattr(model, "gamma_") and model.gamma == "scale":
+        model.gamma_ = scale_gamma(data.X)
     # Peers keep float32 copies of their bounds, so a coefficient within that rounding counts as at its bound.
     return check(model, data.X, data.y, form=case.estimator, bound_slack=1e-11 if library == "widemargin" else 1e-5)
 

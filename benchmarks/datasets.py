@@ -56,6 +56,11 @@ class Data:
         return replace(self, X=scaler.fit_transform(self.X), X_test=scaler.transform(self.X_test))
 
 
+def scale_gamma(X: Matrix) -> float:
+    """scikit-learn's default."""
+    return 1 / (X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()))
+
+
 def load(name: str) -> Data:
     with np.load(FOLDER / f"{name}.npz") as stored:
 

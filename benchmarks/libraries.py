@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from benchmarks.case import Case
+from benchmarks.datasets import scale_gamma
 from widemargin.runtime.arrays import Array, Matrix
 
 PEER_CACHE_MB = 8192
@@ -35,11 +36,6 @@ def _from_module(module: str) -> Callable[[Case], Any]:
     return build
 
 
-def _scale_gamma(X: Matrix) -> float:
-    """scikit-learn's default."""
-    return 1 / (X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()))
-
-
 class Libsvm:
     """The `libsvm-official` package, with the fitted attributes that the check reads."""
 
@@ -51,7 +47,7 @@ class Libsvm:
         self._given_gamma = case.parameters.get("gamma")
 
     def fit(self, X: Matrix, y: Array) -> "Libsvm":
-        self.gamma = self._given_gamma or _scale_gamma(X)
+        self.gamma = self._given_gamma or scale_gamma(X)
         options = "-s {_form} -c {C} -n {nu} -p {epsilon} -g {gamma} -r {coef0} -d {degree}".format(**vars(self))
         kernel = ["linear", "poly", "rbf", "sigmoid"].index(self.kernel)
         self._model = self._api.svm_train(y.astype(float), X, f"{options} -t {kernel} -m {PEER_CACHE_MB} -q")

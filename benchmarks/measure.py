@@ -37,8 +37,8 @@ def measure(table: str, position: int, library: str, patience: float | None, jud
             return {"stopped": patience}
         receiver.recv()
         return receiver.recv()
-    except EOFError:
-        return {"skipped": "it crashed"}
+    except EOFError:  # Leaving a peer out would flatter the ratio.
+        raise RuntimeError(f"{library} crashed on {TABLES[table][position].label}") from None
     finally:
         process.kill()
         process.join()
