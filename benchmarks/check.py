@@ -79,7 +79,8 @@ def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> tuple[Array, f
     if model.kernel == "linear":
         # Σβx cancels on unscaled data, so the model's own w gives the scores. The gap then gains ½‖w − Σβx‖².
         summed, rounding = X.T @ beta, 1e-14 * (abs(X).T @ np.abs(beta))
-        w = dense(getattr(model, "coef_", summed[None]))[pair] * (-1 if len(getattr(model, "classes_", ())) == 2 else 1)
+        w = dense(model.coef_)[pair] if hasattr(model, "coef_") else summed
+        w = -w if len(getattr(model, "classes_", ())) == 2 else w
         return X @ w, float(np.sum(np.maximum(np.abs(w - summed) - rounding, 0) ** 2)) / 2
     parameters = model.kernel, getattr(model, "gamma_", model.gamma), model.coef0, model.degree
     vectors, step = X[support], max(1, 4_000_000 // len(support))
