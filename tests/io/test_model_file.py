@@ -53,6 +53,17 @@ def test_models_from_earlier_releases_still_predict_the_same(file):
         assert found[method] == pytest.approx(values, abs=1e-9)
 
 
+@pytest.mark.parametrize("file", sorted(SAVED.glob("*/*.pickle")), ids=lambda file: f"{file.parent.name}/{file.stem}")
+def test_pickles_from_earlier_releases_still_predict_the_same(file):
+    model, expected = pickle.loads(file.read_bytes())
+    model = model[-1] if file.stem == "path" else model
+    found = answers(file.stem, model)
+    assert found.keys() == expected.keys()
+    for method, values in expected.items():
+        assert found[method] == pytest.approx(values, abs=1e-9)
+    assert getattr(model, "estimator", model).report_.status == "converged"
+
+
 def test_labels_names_and_parameters_keep_their_types(path):
     frame = pd.DataFrame(X, columns=["a", "é", "c"])
     model = widemargin.SVC(C=np.inf, class_weight={"x": 2.0}).fit(frame, pd.Series(["x", "y", "z"] * 10, dtype=object))

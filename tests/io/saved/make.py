@@ -4,6 +4,7 @@ Run it once for each new version of the format. The folders of earlier versions 
 """
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -63,9 +64,18 @@ def answers(name, model):
     return {method: getattr(model, method)(INPUTS.get(name, X)[:6]).ravel().tolist() for method in offered}
 
 
+def write_pickles(folder, models):
+    """Each pickle holds its answers too. A path has no model file, and is answered for by its last model."""
+    for name, model in models.items():
+        (folder / f"{name}.pickle").write_bytes(pickle.dumps((model, answers(name, model))))
+    path = widemargin.svc_path(X, y, [0.5, 4])
+    (folder / "path.pickle").write_bytes(pickle.dumps((path, answers("path", path[-1]))))
+
+
 if __name__ == "__main__":
     (folder := Path(__file__).parent / f"format-{STATE_VERSION}").mkdir()
     models = fitted_models()
     for name, model in models.items():
         widemargin.save(model, folder / f"{name}.wm")
     (folder / "answers.json").write_text(json.dumps({name: answers(name, models[name]) for name in models}) + "\n")
+    write_pickles(folder, models)
