@@ -55,12 +55,19 @@ __all__ = sorted(_HOMES)
 
 def __getattr__(name: str) -> Any:
     if name in ("io", "plot"):
-        return import_module(f"widemargin.{name}")
+        return _imported(name)
     if name not in _HOMES:
         raise AttributeError(f"module 'widemargin' has no attribute {name!r}")
     with collector_paused():
-        value = globals()[name] = getattr(import_module(f"widemargin.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(_imported(_HOMES[name]), name)
     return value
+
+
+def _imported(module: str) -> Any:
+    try:
+        return import_module(f"widemargin.{module}")
+    except AttributeError as error:  # From `__getattr__`, Python would drop it and say that the name does not exist.
+        raise ImportError(f"widemargin.{module} failed to load: {error}") from error
 
 
 def __dir__() -> list[str]:

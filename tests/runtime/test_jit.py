@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from widemargin.runtime import collector, jit
+from widemargin.runtime import collector, jit, sources
 
 HEADER = "from widemargin.runtime.jit import jit\n"
 # Root may write anywhere, so a folder is made read-only by refusing files in it.
@@ -27,7 +27,7 @@ class Install:
         for name in "runtime", "inner":
             (self.package / name).mkdir(parents=True)
         (self.package / "__init__.py").touch()
-        for module in jit, collector:
+        for module in jit, collector, sources:
             shutil.copy(module.__file__, self.package / "runtime")
         self.write("helper", "@jit\ndef value():\n    return 1\n")
         self.write_user("from widemargin.inner.helper import value", "value")

@@ -4,7 +4,8 @@ from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_info
 
 from widemargin.runtime.jit import jit
-from widemargin.runtime.resources import cache_bytes, serial_blas, thread_count
+from widemargin.runtime.native_pools import serial_blas
+from widemargin.runtime.resources import cache_bytes, thread_count
 from widemargin.runtime.simd import REGISTER_BYTES, exp2, load, store
 from widemargin.runtime.threads import Threads
 

@@ -70,7 +70,7 @@ def plain_messages() -> Iterator[None]:
         warnings.showwarning = show_warning
         try:
             yield
-        except (ValueError, OSError, MemoryError) as error:
+        except (ValueError, OSError, MemoryError, ImportError) as error:
             say(f"error: {_explain(error)}")
             raise SystemExit(1) from None
 

@@ -118,7 +118,7 @@ class KernelMachine(Versioned, BaseEstimator):
         distinct = int(np.count_nonzero(np.bincount(contents.first_copy, weights)))
         most_steps = None if self.max_iter < 0 else int(self.max_iter)
         settings = Settings(float(self.tol), most_steps, self.shrinking, polish=distinct <= SMALL)
-        data = Data(rows, choice, contents, settings, cache_bytes(self.cache_size), distinct)
+        data = Data(rows, choice, contents, settings, cache_bytes(self.cache_size, count), distinct)
         return X, self._problems(data, y, weights)
 
     def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:

@@ -12,6 +12,7 @@ from widemargin.operators.features import dense_storage, tiled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.job import running
+from widemargin.runtime.resources import blas_is_within
 
 # Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
 _LEAST_THREADED = 1e6
@@ -45,7 +46,7 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
         return True
 
     # BLAS's own threads are already running, which is worth a factor of two on anything under 100 MB.
-    if work < _LEAST_THREADED or (n_jobs is None and by_blas and X.dtype == np.float64):
+    if work < _LEAST_THREADED or (by_blas and X.dtype == np.float64 and n_jobs is None and blas_is_within(None)):
         return out if score(slice(0, size)) else None
     with running("", n_jobs) as job:
         return out if all(tiled(job.threads, score, size, work)) else None

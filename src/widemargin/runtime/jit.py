@@ -4,7 +4,6 @@ import contextlib
 import functools
 import hashlib
 import pickle
-import re
 import sys
 import tempfile
 import uuid
@@ -20,19 +19,26 @@ from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
 from widemargin.runtime.collector import collector_paused
+from widemargin.runtime.sources import fingerprint
+
+if numba.config.DISABLE_JIT:
+    raise ImportError(
+        "widemargin cannot run while Numba's compiler is turned off, because its solvers exist only as compiled code. "
+        "Unset NUMBA_DISABLE_JIT, or set it to 0."
+    )
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A callee inherits these, so `nnan` and `ninf` are never allowed: bounds are infinite and results are checked.
 # `reassoc` can fold away `isfinite`, which Numba writes as x − x: compare with infinity instead.
 _FASTMATH = {"contract", "reassoc", "nsz"}
-_SOURCES = Path(__file__).parents[2]
-_OWN_IMPORT = re.compile(rb"^from (widemargin\.[\w.]+) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
+# Code that was compiled for debugging must not be loaded by an ordinary run, nor the other way round.
+_SETTINGS_IN_CODE = "BOUNDSCHECK", "OPT", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT", "DEBUG_NRT"
 
 
 def jit(function: Function) -> Function:
-    """Compile on first call, without the GIL. Import compiled helpers as `from widemargin.x.y import name`."""
+    """Compile on first call, without the GIL."""
     dispatcher = numba.njit(nogil=True, error_model="numpy", fastmath=_FASTMATH, no_cfunc_wrapper=True)(function)
     dispatcher.compile = collector_paused()(dispatcher.compile)
     if Path(function.__code__.co_filename).is_file():  # Without the source, nothing says when a cache is stale.
@@ -85,12 +91,7 @@ def _is_writable(folder: Path) -> bool:
 @functools.cache
 def _stamp(source: Path) -> str:
     """A hash of a module and of all of ours that it imports: Numba's own stamp misses changes to helpers."""
-    text, imported = source.read_bytes(), []
-    for module, names in _OWN_IMPORT.findall(text):
-        home = _SOURCES.joinpath(*module.decode().split("."))
-        imported += [home / name.decode() for name in re.findall(rb"\w+", names)] if home.is_dir() else [home]
-    stamps = [_stamp(path) for name in imported if (path := name.with_suffix(".py")).is_file()]
-    return _short_hash((text, stamps, numba.__version__))
+    return _short_hash((fingerprint(source), numba.__version__))
 
 
 def _short_hash(value: object) -> str:
@@ -116,7 +117,8 @@ class _Cache(caching.NullCache):
         self._line = function.__code__.co_firstlineno
 
     def _file_name(self, signature: object, codegen: Any) -> str:
-        build = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), numba.config.BOUNDSCHECK
+        settings = [getattr(numba.config, name) for name in _SETTINGS_IN_CODE]
+        build = sys.implementation.cache_tag, getattr(sys, "abiflags", ""), settings
         return f"{self._name}.{_short_hash((self._line, signature, codegen.magic_tuple(), build))}.nbc"
 
     def load_overload(self, signature: object, context: Any) -> object:

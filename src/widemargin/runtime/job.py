@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
-from widemargin.runtime.resources import serial_blas
+from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.threads import Threads
 
 

@@ -1,96 +1,91 @@
-"""How many cores and how much memory this process may use."""
+"""How many threads and how much memory a fit takes when `n_jobs` and `cache_size` leave that open."""
 
 import functools
+import math
 import os
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from typing import Any
 
 import joblib
-import psutil
-import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for libraries)
+import numba
 from joblib.parallel import get_active_backend
-from threadpoolctl import ThreadpoolController
+
+from widemargin.runtime.memory import control_groups, dask_worker, memory_limit, spare_address_space, spare_memory
+from widemargin.runtime.native_pools import native_pools
 
 MEGABYTE = 2**20
 _LARGEST_DEFAULT_CACHE = 4096 * MEGABYTE
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
+# The whole kernel matrix of this many rows is 32 MB, and such a fit is too short to measure the memory for.
+_FEW_ROWS = 2000
+# A thread reserves about half of this for its stack, its malloc arena and its BLAS buffer.
+_ADDRESS_SPACE_A_THREAD = 256 * MEGABYTE
+_THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OMP_THREAD_LIMIT",
+    "NUMBA_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "BLIS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+)
 
 
 @functools.cache
 def _machine_cores() -> int:
-    return int(joblib.cpu_count())
+    return math.ceil(min(int(joblib.cpu_count()), control_groups().cores))
+
+
+def _threads_in(variable: str) -> float:
+    """OpenMP allows a list, whose first count is for the outermost loop. Anything but a count is no limit."""
+    count = os.environ.get(variable, "").partition(",")[0].strip()
+    return int(count) if count.isdecimal() and int(count) > 0 else math.inf
+
+
+def _siblings() -> int:
+    """How many fits may be running beside each other, in the workers of joblib or the threads of a Dask worker."""
+    if (worker := dask_worker()) is not None:
+        return int(worker.state.nthreads)
+    if not get_active_backend()[0].nesting_level:
+        return 1
+    # joblib gives each worker process its share of the cores through this variable. A thread is not told its share.
+    share = _threads_in("OMP_NUM_THREADS")
+    return max(1, _machine_cores() // (int(share) if share < math.inf else 1))
+
+
+def _numba_threads() -> int:
+    try:
+        numba.threading_layer()
+    except ValueError:  # `set_num_threads` has not been called, and `get_num_threads` would start Numba's pool.
+        return int(numba.config.NUMBA_NUM_THREADS)
+    return int(numba.get_num_threads())
 
 
 def _usable_cores() -> int:
-    # joblib gives each worker process its share of the cores through this variable, as users do by hand.
-    share = os.environ.get("OMP_NUM_THREADS", "")
-    if share.isdigit() and int(share) > 0:
-        return min(_machine_cores(), int(share))
-    return 1 if _in_worker() else _machine_cores()  # A worker thread is not told its share.
-
-
-def _in_worker() -> bool:
-    return bool(get_active_backend()[0].nesting_level)
+    limits = [_machine_cores() // _siblings(), _numba_threads(), *map(_threads_in, _THREAD_VARIABLES)]
+    if hasattr(os, "sched_getaffinity"):
+        limits.append(len(os.sched_getaffinity(0)))
+    if min(limits) > 1:
+        limits += [native_pools.limit(), spare_address_space() / _ADDRESS_SPACE_A_THREAD]
+    return max(1, int(min(limits)))
 
 
 def thread_count(n_jobs: int | None) -> int:
-    """Resolve `n_jobs`: None is every usable core, and negative values count back from there."""
+    """Resolve `n_jobs`: None is every core that no limit rules out, and negative values count back from there."""
     if n_jobs is None:
         return _usable_cores()
     return int(n_jobs) if n_jobs > 0 else max(1, _usable_cores() + 1 + int(n_jobs))
 
 
-@functools.cache
-def _memory_limit() -> int:
-    limit = int(psutil.virtual_memory().total)
-    for path in _CONTAINER_LIMITS:
-        with suppress(OSError, ValueError):  # No container, or "max".
-            limit = min(limit, int(Path(path).read_text()))
-    return limit
+def blas_is_within(n_jobs: int | None) -> bool:
+    """Whether BLAS, left as it is, uses no more threads than `n_jobs` allows."""
+    return native_pools.blas_threads() <= thread_count(n_jobs)
 
 
-def cache_bytes(cache_size: float | None) -> int:
-    """Resolve `cache_size` (MB): None is a quarter of the memory, at most 4 GB, divided among joblib workers."""
+def cache_bytes(cache_size: float | None, rows: float = math.inf) -> int:
+    """Resolve `cache_size` (MB): None is a quarter of the memory limit, at most 4 GB, divided among workers."""
     if cache_size is not None:
         return int(cache_size * MEGABYTE)
-    siblings = _machine_cores() // _usable_cores() if _in_worker() else 1
-    return min(_LARGEST_DEFAULT_CACHE, _memory_limit() // 4) // siblings
-
-
-class _SerialBlas:
-    """BLAS on one thread while any fit runs. The limit is process-wide, so the last fit to end restores it."""
-
-    def __init__(self) -> None:
-        self._libraries: Any = None
-        self._restore: list[tuple[Any, int]] = []
-        self._forget_users()
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._forget_users)
-
-    def _forget_users(self) -> None:
-        self._lock, self._users = threading.Lock(), 0
-
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        with self._lock:
-            if self._libraries is None:
-                self._libraries = ThreadpoolController().select(user_api="blas").lib_controllers
-            if not self._users:
-                self._restore = [(library, library.get_num_threads()) for library in self._libraries]
-                for library in self._libraries:
-                    library.set_num_threads(1)
-            self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if not self._users:
-                    for library, threads in self._restore:
-                        library.set_num_threads(threads)
-
-
-serial_blas = _SerialBlas()
+    size = int(min(_LARGEST_DEFAULT_CACHE, memory_limit() / 4))
+    # Halved, not cut to fit, so that runs with slightly different room get the same cache, and so the same model.
+    room = max(spare_memory() / 3, MEGABYTE) if rows > _FEW_ROWS else math.inf
+    while size > room:
+        size //= 2
+    return size // _siblings()

@@ -10,16 +10,39 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_jitable, register_model, type_callable
 
 from widemargin.runtime.arrays import Array
 
-_FEATURES = config.CPU_FEATURES if config.CPU_FEATURES is not None else binding.get_host_cpu_features().flatten()
-REGISTER_BYTES = 64 if "+avx512f" in _FEATURES else 32 if "+avx" in _FEATURES else 16
-HAS_PAIR_PRODUCTS = ("+avx512bw" if REGISTER_BYTES == 64 else "+avx2") in _FEATURES
+# x86's vector extensions, each of which LLVM turns off along with any that is listed before it.
+_EXTENSIONS = (
+    *("sse", "sse2", "sse3", "ssse3", "sse4.1", "sse4.2"),
+    *("avx", "avx2", "fma", "f16c", "evex512", "avx512f", "avx512bw"),
+)
+
+
+def vector_support(features: str) -> tuple[int, bool]:
+    """From a list of LLVM's features, a register's bytes and whether `add_pair_products` can be compiled.
+
+    Asking for an instruction that the target lacks aborts the process, so a list that contradicts itself counts as no.
+    """
+    listed = features.replace(" ", "").split(",")
+
+    def has(extension: str) -> bool:
+        needed = _EXTENSIONS[: _EXTENSIONS.index(extension) + 1]
+        return f"+{extension}" in listed and not any(f"-{name}" in listed for name in needed)
+
+    if has("avx512f"):
+        return 64, has("avx512bw")
+    return 32 if has("avx") or has("avx2") else 16, has("avx2")
+
+
+# Numba's target can have fewer features than the host, by its own choice or the user's.
+REGISTER_BYTES, HAS_PAIR_PRODUCTS = vector_support(cpu_target.target_context.codegen().magic_tuple()[2])
 FLOAT32_LEAST_EXPONENT = -36  # `exp2` gives 0 from here down: far below rounding error, and clear of slow subnormals.
 _FUSE = ("contract",)
 _I32 = ir.IntType(32)

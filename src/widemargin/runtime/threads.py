@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
-from widemargin.runtime.resources import thread_count
+from widemargin.runtime.native_pools import native_pools, serial_blas
+from widemargin.runtime.resources import blas_is_within, thread_count
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,6 +18,7 @@ Result = TypeVar("Result")
 _LEAST_PIECE = 4e6
 # Pieces end within a few hundredths of a second, which is how soon a stop request is seen.
 _LARGEST_PIECE = 6e8
+_LEAST_FOR_BLAS_THREADS = 1e5
 
 
 class Stopped(BaseException):
@@ -33,7 +36,7 @@ class Threads:
 
     @cached_property
     def count(self) -> int:
-        """Looked up only for work that is worth sharing: asking joblib takes a tenth of a one-row prediction."""
+        """Looked up only for work that is worth sharing: that takes half as long as a one-row prediction."""
         return thread_count(self._n_jobs)
 
     def __enter__(self) -> Self:
@@ -53,7 +56,7 @@ class Threads:
         """Run short pieces of work on this thread and on any that are idle. Results keep the items' order."""
         results: list[Any] = [None] * len(items)
         drain = self._drainer(function, items, results)
-        idle = self.count - max(len(self._lanes), 1)
+        idle = self.count - max(len(self._lanes), 1) if len(items) > 1 else 0
         helpers = [self._executor().submit(drain) for _ in range(min(idle, len(items) - 1))]
         drain()
         for helper in helpers:
@@ -74,7 +77,8 @@ class Threads:
         self, function: Callable[[Item], Result], items: Sequence[Item], at_most: int | None = None
     ) -> list[Result]:
         """Run whole problems concurrently. A thread that runs out of them helps the others through `map`."""
-        lanes = min(self.count, len(items), at_most or self.count)
+        lanes = min(len(items), at_most or len(items))
+        lanes = min(lanes, self.count) if lanes > 1 else lanes
         if lanes <= 1 or self._lanes:
             return [function(item) for item in items]
         results: list[Any] = [None] * len(items)
@@ -96,7 +100,7 @@ class Threads:
 
     def _executor(self) -> ThreadPoolExecutor:
         if self._pool is None:
-            self._pool = ThreadPoolExecutor(self.count, thread_name_prefix="widemargin")
+            self._pool = ThreadPoolExecutor(self.count, "widemargin", native_pools.hold_this_thread)
         return self._pool
 
     def _drainer(
@@ -114,3 +118,8 @@ class Threads:
                 results[position] = function(items[position])
 
         return drain
+
+
+def limited_blas(threads: Threads, work: float) -> AbstractContextManager[None]:
+    """Outside a job BLAS keeps its own threads, unless it has more of them than `threads` may use."""
+    return nullcontext() if work < _LEAST_FOR_BLAS_THREADS or blas_is_within(threads.count) else serial_blas()

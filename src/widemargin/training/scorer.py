@@ -11,7 +11,7 @@ from scipy import sparse
 from widemargin.operators.expansion import Expansion, Settled
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.runtime.arrays import Array, Vector
-from widemargin.runtime.threads import Threads
+from widemargin.runtime.threads import Threads, limited_blas
 from widemargin.training.kernels import KernelChoice, count_rows, take_rows
 
 if TYPE_CHECKING:
@@ -86,7 +86,8 @@ class Scorer:
         if not len(self._support):
             sums: Any = np.zeros((len(intercepts), count_rows(X)))
         elif self._normals is not None:
-            sums = self._normals @ X.T
+            with limited_blas(threads, X.size * len(intercepts)):
+                sums = self._normals @ X.T
         elif self._choice.has_features:
             return _finite(self._expansion.at(X, intercepts, tolerance, threads))
         else:

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_array, column_or_1d
 
 from widemargin.runtime.arrays import Array, Indices, Matrix
-from widemargin.runtime.resources import serial_blas
+from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.threads import Threads
 
 # A module-level function whose first argument is the shard, and its other arguments.
