@@ -1,8 +1,10 @@
 """Our three subcommands beside LIBSVM's own programs."""
 
+import os
 import re
 import shutil
 import subprocess
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -53,12 +55,14 @@ CASES = [
     ("-s 0 -t 0 -c 3 -w0 2", (0, 1)),
     ("-s 0 -t 1 -d 2 -r 1 -w-3 0.5", (7, -3, 5, 2)),
     ("-s 0 -c 30 -g 2", (7, -3, 5, 2)),
+    ("-s 0 -c 9 -w1 3 -w2 0.5 -w1 2 -w+1 0.75 -c 0.5", (2, 1)),
     ("-s 1 -n 0.6", (2, 1)),
     ("-s 1 -n 0.6 -g 0", (3, 1, 2)),
     ("-s 2 -n 0.2", (1, -1)),
     ("-s 3 -p 0.2 -t 3 -g 0.02", None),
     ("-s 3 -p 0.2", None),
     ("-s 4 -c 2", None),
+    ("-s 4 -c 0.01 -n 0.11", None),
 ]
 
 
@@ -67,7 +71,7 @@ CASES = [
 def test_both_tools_train_the_same_model_and_read_each_others(run, flags, labels):
     write_data(labels)
     ours, theirs = run(f"svm-train {flags} -e 1e-7 train").out, libsvm(f"svm-train {flags} -e 1e-7 train reference")
-    for figure in "obj", "rho", "nu", "C", "nSV", "nBSV":
+    for figure in "obj", "rho", "nu", "C", "epsilon", "nSV", "nBSV":
         found, expected = (re.findall(rf"\b{figure} = ([-\d.]+)", text) for text in (ours, theirs))
         np.testing.assert_allclose(np.array(found, float), np.array(expected, float), rtol=1e-4, atol=1e-4)
     assert_both_read(run, "reference", 0)
@@ -97,6 +101,88 @@ def test_both_tools_read_each_others_probabilities(run, flags, labels):
         quality[model] = -np.log(theirs[y[:, None] == estimator.classes_]).mean()
     # The two calibrate on different folds, so compare the held-out log loss, or the scale of the errors.
     assert quality["train.model"] == pytest.approx(quality["reference"], rel=0.1)
+
+
+@needs_libsvm
+@pytest.mark.parametrize(
+    ("flags", "labels", "rho"),
+    [
+        ("-s 2 -n 1", (1, -1), "inf"),
+        ("-s 2 -n 1 -t 0", (1, -1), "inf"),
+        ("-s 1 -n 1", (2, 1), "nan"),
+        ("-s 1 -n 1", (1, 2, 3), "nan"),
+        ("-w1 0", (2, 1), "-inf"),
+        ("-w2 0", (1, 2, 3), "-inf"),
+    ],
+)
+def test_models_whose_rho_is_not_finite_predict_as_in_libsvm(run, flags, labels, rho):
+    write_data(labels)
+    libsvm(f"svm-train {flags} train reference")
+    assert re.search(rf"^rho -?{rho}", Path("reference").read_text(), re.MULTILINE)
+    assert_both_read(run, "reference", 0)
+    widemargin.save(read_libsvm_model("reference", n_features=5), "model.wm")
+    model, (X, _) = widemargin.load("model.wm"), load_svmlight_file("test")
+    assert (model.predict(X) == np.loadtxt("theirs")).all()
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+# Debian's LIBSVM is older than one-class probabilities. These figures are from LIBSVM 3.37, `-s 2 -b 1 -t 0 -n 0.47`.
+ONE_CLASS_ROWS = "".join(f"1 1:{row * row}\n" for row in range(1, 24))
+ONE_CLASS_MARKS = [
+    -56029.16,
+    -50233.04,
+    -40572.84,
+    -27048.56,
+    -9660.2,
+    5554.615,
+    30671.135,
+    65689.36,
+    107952.735,
+    165913.935,
+]
+ONE_CLASS_PROBABILITIES = {
+    -5: "-1 0.001 0.999",
+    10: "-1 0.1 0.9",
+    100: "-1 0.4 0.6",
+    130: "1 0.5 0.5",
+    450: "1 0.9 0.1",
+    600: "1 0.999 0.001",
+}
+
+
+def test_one_class_probabilities_are_those_of_libsvm(run):
+    Path("train").write_text(ONE_CLASS_ROWS)
+    Path("test").write_text("".join(f"1 1:{value}\n" for value in ONE_CLASS_PROBABILITIES))
+    run("svm-train -s 2 -b 1 -t 0 -n 0.47 train")
+    marks = re.search("prob_density_marks (.*)", Path("train.model").read_text())[1]
+    np.testing.assert_allclose(np.array(marks.split(), float), ONE_CLASS_MARKS, rtol=1e-6, atol=1e-3)
+    run("svm-predict -b 1 test train.model out")
+    header, *rows = Path("out").read_text().splitlines()
+    assert (header, rows) == ("label normal outlier", list(ONE_CLASS_PROBABILITIES.values()))
+    assert "disabled in prediction" in run("svm-predict test train.model out").out
+
+
+def test_one_class_probabilities_need_rows_on_each_side_or_on_the_boundary(run):
+    write_data((1, -1))
+    assert run("svm-train -s 2 -b 1 -n 0.02 train").err == ""  # Every support vector is on the boundary.
+    run("svm-predict -b 1 test train.model out")
+    predicted, normal, _ = np.loadtxt("out", skiprows=1).T
+    assert normal[predicted == -1].max() < 0.5 <= normal[predicted == 1].min()
+    assert "no probabilities" in run("svm-train -s 2 -b 1 -n 0.02 -t 0 train").err
+    assert "does not support probability" in run("svm-predict -b 1 test train.model out", status=1).err
+
+
+@pytest.mark.skipif(not shutil.which("svm-grid"), reason="needs libsvm-tools")
+def test_libsvms_grid_search_runs_through_the_wrapper_in_the_docs(run, monkeypatch):
+    write_data((1, 2))
+    page = (Path(__file__).parents[2] / "docs" / "model-files.md").read_text()
+    [wrapper] = [block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "grid.py" in block]
+    commands = wrapper.replace("python grid.py", "svm-grid -log2c 1,1,1 -log2g -1,-1,1").replace(".scaled", "")
+    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    found = subprocess.run(["sh", "-ec", commands], capture_output=True, text=True, check=True, timeout=120).stdout
+    C, gamma, accuracy = found.splitlines()[-1].split()
+    assert (C, gamma) == ("2.0", "0.5")
+    assert run("svm-train -c 2 -g 0.5 -v 5 train").out == f"Cross Validation Accuracy = {float(accuracy):g}%\n"
 
 
 @needs_libsvm
@@ -174,7 +260,6 @@ def test_the_practical_guides_figures(run, raw, name, scaled, flags, result):
         ("svm-train -s 9 train", "-s takes a whole number from 0 to 4"),
         ("svm-train -x 1 train", "Unknown option -x"),
         ("svm-train -c much train", "-c takes a number"),
-        ("svm-train -s 2 -b 1 train", "no probabilities"),
         ("svm-train train", "labels are 32-bit whole numbers"),
         ("svm-train -s 3 -t 4 train", "starts with 0:SERIAL"),
         ("svm-predict test train out", "not a LIBSVM model file"),

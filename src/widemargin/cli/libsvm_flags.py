@@ -12,8 +12,14 @@ Words = Annotated[list[str], Argument(metavar="FILES", help="The flags, then the
 
 @dataclass(frozen=True)
 class Flags:
-    values: dict[str, list[str]]
+    given: list[tuple[str, list[str]]]
+    """Each flag and its values, in the order typed."""
     files: list[str]
+
+    @property
+    def values(self) -> dict[str, list[str]]:
+        """Of a flag that is repeated, the last counts."""
+        return dict(self.given)
 
     def text(self, flag: str) -> str | None:
         return self.values[flag][0] if flag in self.values else None
@@ -41,14 +47,15 @@ def number(word: str, flag: str) -> float:
 
 def read_flags(words: list[str], arity: Mapping[str, int], files: str) -> Flags:
     """`files` is the usage text, in which a file in brackets may be left out. A -w flag is kept with its label."""
-    values, rest = {}, list(words)
+    given, rest = [], list(words)
     while rest and rest[0].startswith("-") and len(rest[0]) > 1:
         flag = rest.pop(0)[1:]
         if (n_values := arity.get("w" if flag.startswith("w") else flag)) is None:
             raise ValueError(f"Unknown option -{flag}. The options are {' '.join(f'-{name}' for name in arity)}.")
         if len(rest) < n_values:
             raise ValueError(f"-{flag} needs {'a value' if n_values == 1 else 'two values'}.")
-        values[flag], rest = rest[:n_values], rest[n_values:]
+        given.append((flag, rest[:n_values]))
+        del rest[:n_values]
     if not len(files.split()) - files.count("[") <= len(rest) <= len(files.split()):
         raise ValueError(f"After the options, give {files}. Got: {' '.join(rest) or 'nothing'}.")
-    return Flags(values, rest)
+    return Flags(given, rest)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widemargin.runtime.arrays import Vector
+from widemargin.runtime.arrays import Array, Vector
 
 
 def regression_figures(predicted: Vector, truth: Vector) -> tuple[str, str]:
@@ -15,6 +15,11 @@ def regression_figures(predicted: Vector, truth: Vector) -> tuple[str, str]:
         f"Mean squared error = {np.mean((predicted - truth) ** 2):g}",
         f"Squared correlation coefficient = {correlation:g}",
     )
+
+
+def probability_lines(predicted: Array, chances: Array) -> list[str]:
+    row_format = "%.17g" + " %g" * chances.shape[1]
+    return [row_format % tuple(row) for row in np.column_stack([predicted, chances]).tolist()]
 
 
 def laplace_lines(scale: str) -> str:

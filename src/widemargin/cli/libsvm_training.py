@@ -15,12 +15,15 @@ from widemargin.cli.libsvm_results import laplace_lines, regression_figures
 from widemargin.cli.terminal import shows_progress
 from widemargin.io.libsvm_data import read_libsvm_data
 from widemargin.io.libsvm_model import ESTIMATOR_OF, KERNEL_OF, from_estimator, whole_labels
+from widemargin.io.libsvm_probabilities import ROWS_A_SIDE, density_marks
 from widemargin.io.libsvm_rows import kernel_values, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.tables.folds import N_FOLDS, make_folds
 from widemargin.tables.schema import select_columns
 from widemargin.tables.target import MOST_CLASSES
+
+_AT_BOUND = 1 - 1e-9  # A coefficient from this share of its bound up is at the bound.
 
 
 class Training:
@@ -30,8 +33,6 @@ class Training:
         self.svm_type = SVM_TYPES[flags.choice("s", 0, range(5))]
         kernel = KERNEL_OF[KERNEL_TYPES[flags.choice("t", 2, range(5))]]
         self.probability = bool(flags.choice("b", 0, range(2)))
-        if self.probability and self.svm_type == "one_class":
-            raise ValueError("A one-class model has no probabilities: leave out -b 1.")
         parameters = {
             "kernel": kernel,
             "degree": flags.choice("d", 3, range(2**31)),
@@ -63,26 +64,42 @@ class Training:
         )
 
     def _class_weights(self, flags: Flags) -> dict[int, float]:
-        weights = {}
-        for flag in (flag for flag in flags.values if flag.startswith("w") and self.svm_type == "c_svc"):
-            if len(place := np.flatnonzero(self.labels == number(flag[1:], "The label in -wLABEL"))):
-                weights[int(place[0])] = flags.number(flag, 1)
+        """Several weights for one label are multiplied."""
+        weights: dict[int, float] = {}
+        for flag, values in flags.given:
+            if not flag.startswith("w") or self.svm_type != "c_svc":
+                continue
+            if len(places := np.flatnonzero(self.labels == number(flag[1:], "The label in -wLABEL"))):
+                place = int(places[0])
+                weights[place] = weights.get(place, 1.0) * number(values[0], f"-{flag}")
             else:
                 warnings.warn(f"-{flag} has no effect, as no row has the label {flag[1:]}.", stacklevel=2)
         return weights
 
-    def fit(self) -> tuple[TextModel, list[str]]:
-        """The model, and the lines that describe it."""
+    def fit(self) -> TextModel:
         model = replace(from_estimator(self.estimator.fit(self.X, self.y), self.indices), labels=self.labels)
         if self.serials is not None:
             model.vectors.data = self.serials[self.estimator.support_]
-        lines = list(self._describe(model))
         if self.probability and model.is_regressor:
             # The mean error, without those beyond five standard deviations of the Laplace law that it gives.
             errors = np.abs(self.y - self._held_out_predictions(N_FOLDS))
             scale = errors[errors <= 5 * np.sqrt(2) * errors.mean()].mean()
-            model, lines = replace(model, probA=np.array([scale])), [laplace_lines(f" {scale:g}"), *lines]
-        return model, lines
+            model = replace(model, probA=np.array([scale]))
+        if self.probability and self.svm_type == "one_class":
+            model = replace(model, prob_density_marks=self._density_marks(model.coefficients[0]))
+        return model
+
+    def _density_marks(self, coefficients: Vector) -> Vector:
+        scores = self.estimator.decision_function(self.X)
+        on_boundary = self.estimator.support_[coefficients < _AT_BOUND]
+        scores[on_boundary] = 0
+        if not len(marks := density_marks(scores)):
+            warnings.warn(
+                f"The model has no probabilities: they need {ROWS_A_SIDE} training rows on each side of the boundary. "
+                "Give more rows, or move -n towards 0.5.",
+                stacklevel=2,
+            )
+        return marks
 
     def cross_validation_result(self, n_folds: int) -> str:
         predicted = self._held_out_predictions(n_folds)
@@ -107,8 +124,11 @@ class Training:
                 predicted[held_out] = model.predict(X[held_out])
         return predicted
 
-    def _describe(self, model: TextModel) -> Iterator[str]:
+    def describe(self, model: TextModel) -> Iterator[str]:
+        """The lines that LIBSVM prints about the model that `fit` made."""
         report = self.estimator.report_
+        if model.is_regressor and model.has_probabilities:
+            yield laplace_lines(f" {model.probA[0]:g}")
         if not model.is_classifier:
             yield from self._describe_problem(report, model.coefficients[0], model.rho[0], len(self.y), (1, 1))
             return
@@ -132,6 +152,8 @@ class Training:
         yield f"optimization finished, #iter = {report.iterations}"
         if self.svm_type == "nu_svc":
             yield f"C = {C:f}"
+        elif self.svm_type == "nu_svr":
+            yield f"epsilon = {_half_width(self.y - estimator.predict(self.X), estimator.nu):f}"
         elif self.svm_type in ("c_svc", "epsilon_svr") and weights[0] == weights[1]:
             yield f"nu = {total / (C * weights[0] * n_rows):f}"
         # LIBSVM prints the dual that it minimises: ½‖w‖² less a term that is linear in the coefficients.
@@ -141,8 +163,14 @@ class Training:
                 self.svm_type == "epsilon_svr" and estimator.epsilon * total
             )
         yield f"obj = {report.norm - linear:f}, rho = {rho:f}"
-        bounded = np.abs(beta) >= (1 - 1e-9) * C * np.where(beta > 0, *weights)
+        bounded = np.abs(beta) >= _AT_BOUND * C * np.where(beta > 0, *weights)
         yield f"nSV = {np.count_nonzero(beta)}, nBSV = {np.sum(bounded & (beta != 0))}"
+
+
+def _half_width(errors: Vector, nu: float) -> float:
+    """Of ν-SVR's tube, which leaves a share nu / 2 of the rows on each side."""
+    lower, upper = np.quantile(errors, [nu / 2, 1 - nu / 2], method="averaged_inverted_cdf")
+    return float(upper - lower) / 2
 
 
 def _labels_in_order(y: Vector, path: str) -> Indices:

@@ -16,32 +16,37 @@ def svm_predict(words: Words) -> None:
 
     import numpy as np
 
-    from widemargin.cli.libsvm_results import laplace_lines, regression_figures
+    from widemargin.cli.libsvm_results import laplace_lines, probability_lines, regression_figures
     from widemargin.io.files import check_writable, replacing
     from widemargin.io.libsvm_data import read_libsvm_data
     from widemargin.io.libsvm_model import to_estimator
-    from widemargin.io.libsvm_probabilities import libsvm_probabilities
+    from widemargin.io.libsvm_probabilities import libsvm_probabilities, one_class_probabilities
     from widemargin.io.libsvm_rows import features_for
     from widemargin.io.libsvm_text import read_text_model
 
     check_writable(output, data, model_file)
     model = read_text_model(model_file)
-    if probability and not len(model.probA):
+    if probability and not model.has_probabilities:
         raise ValueError(f"{model_file} does not support probability estimates. Train it with -b 1.")
     table, truth = read_libsvm_data(data)
     indices, features = features_for(model, table)
     estimator = to_estimator(model, indices)
-    results = ["Model supports probability estimates, but disabled in prediction."] if len(model.probA) else []
+    results = []
+    if model.has_probabilities and not probability:
+        results.append("Model supports probability estimates, but disabled in prediction.")
     if probability and model.is_classifier:
         chances = libsvm_probabilities(model, estimator, features)
-        predicted, results = model.labels[chances.argmax(axis=1)], []
-        lines = [" ".join(["labels", *map(str, model.labels)])]
-        row_format = "%.17g" + " %g" * len(model.labels)
-        lines += [row_format % tuple(row) for row in np.column_stack([predicted, chances]).tolist()]
+        predicted = model.labels[chances.argmax(axis=1)]
+        lines = [" ".join(["labels", *map(str, model.labels)]), *probability_lines(predicted, chances)]
+    elif probability and model.svm_type == "one_class":
+        scores = estimator.decision_function(features)
+        predicted, chances = np.where(scores >= 0, 1, -1), one_class_probabilities(model.prob_density_marks, scores)
+        lines = ["label normal outlier", *probability_lines(predicted, chances)]
     else:
         predicted = estimator.predict(features)
         lines = [f"{value:.17g}" for value in predicted.tolist()]
-        results = [laplace_lines(f"{model.probA[0]:g}")] if probability else results
+        if probability:
+            results.append(laplace_lines(f"{model.probA[0]:g}"))
     with replacing(output) as stream:
         stream.write("\n".join([*lines, ""]).encode())
     if model.is_regressor:

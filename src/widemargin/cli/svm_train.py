@@ -40,7 +40,7 @@ def svm_train(words: Words) -> None:
         if n_folds is not None:
             print(training.cross_validation_result(n_folds))
             return
-        model, lines = training.fit()
+        model = training.fit()
     write_text_model(model, model_file)
     if "q" not in flags.values:
-        print("\n".join(lines))
+        print("\n".join(training.describe(model)))

@@ -1,4 +1,4 @@
-"""Class probabilities to LIBSVM's own digits.
+"""Probabilities to LIBSVM's own digits.
 
 The estimators couple pairwise probabilities exactly. LIBSVM stops the iteration of Wu, Lin and Weng (2004, second
 method) early, which changes the most probable class of a close row, so `svm-predict` stops where it does.
@@ -9,11 +9,37 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
-from widemargin.io.libsvm_text import TextModel
-from widemargin.runtime.arrays import Array, Matrix
+from widemargin.io.libsvm_text import DENSITY_MARKS, TextModel
+from widemargin.runtime.arrays import Array, Matrix, Vector
 
 _LEAST_PROBABILITY, _TOLERANCE, _LEAST_SWEEPS = 1e-7, 0.005, 100
 _VALUES_AT_ONCE = 2**22
+_LEAST_ONE_CLASS_PROBABILITY = 0.001
+ROWS_A_SIDE = DENSITY_MARKS // 2
+
+
+def density_marks(scores: Vector) -> Vector:
+    """A one-class model's marks, from its training scores. Empty if either side has fewer than `ROWS_A_SIDE` rows.
+
+    Each side of the boundary is cut into five groups of equal size, and a mark lies halfway across each group.
+    Rows on the boundary are shared between the sides, as rounding shares them in LIBSVM.
+    """
+    n_outside = np.count_nonzero(scores < 0) + np.count_nonzero(scores == 0) // 2
+    outside, inside = np.split(np.sort(scores), [n_outside])
+    if min(len(outside), len(inside)) < ROWS_A_SIDE:
+        return np.empty(0)
+    groups = np.arange(ROWS_A_SIDE)
+    starts_outside = outside[groups * len(outside) // ROWS_A_SIDE]
+    ends_inside = inside[(groups + 1) * len(inside) // ROWS_A_SIDE - 1]
+    edges = np.concatenate([starts_outside, [0.0], ends_inside])
+    return (edges[:-1] + edges[1:]) / 2
+
+
+def one_class_probabilities(marks: Vector, scores: Vector) -> Array:
+    """Two columns: that a row is normal, which is the share of the marks that it reaches, and that it is an outlier."""
+    reached = np.searchsorted(marks, scores, side="right") / len(marks)
+    normal = np.clip(reached, _LEAST_ONE_CLASS_PROBABILITY, 1 - _LEAST_ONE_CLASS_PROBABILITY)
+    return np.column_stack([normal, 1 - normal])
 
 
 def libsvm_probabilities(model: TextModel, estimator: Any, features: Matrix) -> Array:

@@ -4,7 +4,8 @@ For the pair of classes i < j, in the order of `labels`, the score is Σ coeffic
 """
 
 import io
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from itertools import chain
 
 import numpy as np
@@ -26,11 +27,14 @@ _KEYWORDS = (
     "svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho", "label", "probA", "probB",
     "prob_density_marks", "nr_sv",
 )  # fmt: skip
+DENSITY_MARKS = 10
+# Scores must be finite. This rho decides every row as an infinite one does, and leaves room to add up many pairs.
+_INFINITE_RHO = "1e300"
 
 
 @dataclass(frozen=True)
 class TextModel:
-    """`labels`, `nr_sv`, `probA` and `probB` are empty where the file has no such line."""
+    """`labels`, `nr_sv` and the fields that start with `prob` are empty where the file has no such line."""
 
     svm_type: str
     kernel_type: str
@@ -46,6 +50,12 @@ class TextModel:
     """One column for each support vector."""
     vectors: Matrix
     """Column j is index j. With a precomputed kernel, index 0 holds the training row's number, from 1."""
+    prob_density_marks: Vector = field(default_factory=lambda: np.empty(0))
+    """The ascending scores at which a one-class model's probability steps up."""
+
+    @property
+    def has_probabilities(self) -> bool:
+        return bool(len(self.probA) or len(self.prob_density_marks))
 
     @property
     def is_classifier(self) -> bool:
@@ -65,6 +75,7 @@ def write_text_model(model: TextModel, path: PathLike) -> None:
         "label": model.labels,
         "probA": model.probA,
         "probB": model.probB,
+        "prob_density_marks": model.prob_density_marks,
         "nr_sv": model.nr_sv,
     }
     header = [f"svm_type {model.svm_type}\n", f"kernel_type {model.kernel_type}\n"]
@@ -112,9 +123,22 @@ def read_text_model(path: PathLike) -> TextModel:
     calibrated = "probA" in header.words and svm_type != "one_class"
     probA = header.numbers("probA", n_pairs) if calibrated else np.empty(0)
     probB = header.numbers("probB", n_pairs) if calibrated and is_classifier else np.empty(0)
+    marked = "prob_density_marks" in header.words and svm_type == "one_class"
+    marks = header.numbers("prob_density_marks", DENSITY_MARKS) if marked else np.empty(0)
+    if np.any(marks[1:] < marks[:-1]):
+        raise ValueError(f"{header.places['prob_density_marks']}: prob_density_marks must ascend.")
+    if "rho" in header.words and not svm_type.endswith("svr"):
+        header.words["rho"] = list(map(_finite_rho, header.words["rho"]))
     rho = header.numbers("rho", n_pairs)
     rows = _read_vectors(lines[end + 1 :], numbers[end + 1 :], int(n_classes) - 1, str(path))
-    return TextModel(svm_type, kernel_type, degree, gamma, coef0, rho, labels, nr_sv, probA, probB, *rows)
+    return TextModel(svm_type, kernel_type, degree, gamma, coef0, rho, labels, nr_sv, probA, probB, *rows, marks)
+
+
+def _finite_rho(word: str) -> str:
+    """LIBSVM writes inf or nan when no row pins the boundary, as at nu = 1. With nan, no score is positive."""
+    if re.fullmatch(r"[+-]?nan(\(ind\))?|\+?inf", word):
+        return _INFINITE_RHO
+    return f"-{_INFINITE_RHO}" if word == "-inf" else word
 
 
 class _Header:
