@@ -31,7 +31,7 @@ def density_marks(scores: Vector) -> Vector:
     groups = np.arange(ROWS_A_SIDE)
     starts_outside = outside[groups * len(outside) // ROWS_A_SIDE]
     ends_inside = inside[(groups + 1) * len(inside) // ROWS_A_SIDE - 1]
-    edges = np.concatenate([starts_outside, [0.0], ends_inside])
+    edges: Vector = np.concatenate([starts_outside, [0.0], ends_inside])
     return (edges[:-1] + edges[1:]) / 2
 
 
