@@ -1,6 +1,7 @@
 """Whether a GPU can be used, and what to do if not. This module loads PyTorch only when it is asked."""
 
 import importlib
+import subprocess
 import sys
 from typing import Any
 
@@ -37,6 +38,13 @@ def require(device: str) -> None:
             f"device={device!r} is a {torch.cuda.get_device_name(device)}, and Triton needs compute capability 8.0 "
             "(Ampere) or later. Use device='cpu'."
         )
+    try:  # Triton builds its link to the driver here, unless it has one on disk.
+        triton.runtime.driver.active.get_current_target()
+    except (RuntimeError, OSError, AssertionError, subprocess.CalledProcessError) as error:
+        raise DeviceError(
+            f"device={device!r} needs a C compiler, Python's headers and libcuda, and Triton could not build with "
+            f"them ({error}). On Debian or Ubuntu, run `apt install gcc python3-dev`. Or use device='cpu'."
+        ) from error
 
 
 def on_host(values: Any) -> Any:

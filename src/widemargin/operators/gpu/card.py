@@ -10,9 +10,11 @@ import numpy as np
 import torch
 import triton
 
+from widemargin.operators.gpu.availability import DeviceError
 from widemargin.runtime.arrays import Array
 
 Tensor: TypeAlias = Any  # The type check runs without PyTorch.
+HOPPER = 9  # A generation is the major number of a compute capability.
 
 
 class Card:
@@ -21,13 +23,14 @@ class Card:
     def __init__(self, index: int | None) -> None:
         self.interpreted = index is None
         self.device = torch.device("cpu") if self.interpreted else torch.device("cuda", index)
-        self.processors, self.shared_bytes = 2, 2**18
+        self.processors, self.shared_bytes, self.generation = 2, 2**18, HOPPER
         self._streams = threading.local()
         self._interpreter = threading.RLock()  # It keeps its state in globals.
         if not self.interpreted:
             properties = torch.cuda.get_device_properties(index)
             self.processors = properties.multi_processor_count
             self.shared_bytes = properties.shared_memory_per_block_optin
+            self.generation = properties.major
 
     @staticmethod
     def named(device: str) -> "Card":
@@ -49,6 +52,11 @@ class Card:
             with torch.cuda.stream(self._streams.own):
                 yield
             self.wait()
+        except triton.TritonError as error:
+            raise DeviceError(
+                f"Triton {triton.__version__} cannot make widemargin's programs for the GPU {self.device} ({error}). "
+                "Upgrade PyTorch and Triton, or use device='cpu'."
+            ) from error
         except RuntimeError as error:
             if "out of memory" not in str(error):  # PyTorch, the driver and Triton each have their own type for it.
                 raise

@@ -9,7 +9,7 @@ import torch
 
 from widemargin.operators.functions import GaussianByDifferences
 from widemargin.operators.gpu import programs
-from widemargin.operators.gpu.card import Card, Tensor
+from widemargin.operators.gpu.card import HOPPER, Card, Tensor
 from widemargin.operators.gpu.resident import TORCH_TYPES, Resident, method_for, padded_width
 from widemargin.operators.kernel import Product, padded
 from widemargin.operators.prepared import Prepared
@@ -26,12 +26,17 @@ _WIDE, _SEGMENTS_WHEN_WIDE = 256, 4  # Rows this wide fall out of the cache unle
 
 def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, int]:
     """The tile's size and how it is run. The two large shapes were tuned on an H200."""
-    if method != "halves":
-        rows, columns, depth, warps, stages = (64, 64, 16, 4, 2) if method == "product" else (64, 64, 4, 8, 2)
+    if method == "terms":
+        rows, columns, depth, warps, stages = 64, 64, 4, 8, 2
+    elif method == "product":
+        # From 64 rows, Triton before 3.8 picks Blackwell's newest tensor cores, which have no float64, and fails.
+        rows, columns, depth, warps, stages = 64 if card.generation <= HOPPER else 32, 64, 16, 4, 2
     elif has_tails or card.shared_bytes < _LARGE_SHARED_MEMORY:
         rows, columns, depth, warps, stages = 64, 64, min(width, 64), 4, 2
-    else:
-        rows, columns, depth, warps, stages = (128, 64, width, 4, 3) if width <= 64 else (128, 128, 64, 8, 3)
+    elif width <= 64:
+        rows, columns, depth, warps, stages = 128, 64, width, 4, 3
+    else:  # On Blackwell, Triton before 3.9 needs more shared memory for three stages than there is.
+        rows, columns, depth, warps, stages = 128, 128, 64, 8, 3 if card.generation <= HOPPER else 2
     if card.interpreted:  # Its time goes by the number of tiles, not their size.
         rows = columns = 256
     options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}

@@ -42,6 +42,9 @@ def _term(x: tl.tensor, z: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
     elif FORMULA == "GaussianByDifferences":
         term = (x - z) * (x - z)
     else:
+        tl.static_assert(
+            FORMULA == "Linear" or FORMULA == "Polynomial" or FORMULA == "Sigmoid" or FORMULA == "Gaussian"
+        )
         term = x * z
     return term
 
@@ -63,6 +66,7 @@ def _finish(total: tl.tensor, constants: tl.tensor, degree: tl.tensor, FORMULA: 
     elif FORMULA == "GaussianByDifferences":
         value = tl.exp2(total * tl.load(constants + 1))
     else:
+        tl.static_assert(FORMULA == "Gaussian" or FORMULA == "Laplacian" or FORMULA == "ChiSquared")
         value = tl.exp2(tl.minimum(total, 0, propagate_nan=tl.PropagateNan.ALL))
     return value
 

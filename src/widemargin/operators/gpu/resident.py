@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import torch
 
-from widemargin.operators.functions import ChiSquared, GaussianByDifferences, Laplacian
+from widemargin.operators import functions
+from widemargin.operators.gpu.availability import DeviceError
 from widemargin.operators.gpu.card import Card, Tensor
 from widemargin.operators.gpu.programs import Rows, Tails
 from widemargin.operators.prepared import Prepared, Side
@@ -17,12 +18,17 @@ _VALUES_A_COPY = 2**24
 _TABLE_VALUES = 2**24  # The most that a table of tails holds, unless one column alone has more.
 # Each row's largest value is scaled to just under 2^15. Half precision ends at 2^16, and its steps at 2^-24.
 _HALF_EXPONENT, _LEAST_EXPONENT = 15, -100
+# The formulas that `programs` has a branch for.
+_PRODUCTS = functions.Linear, functions.Polynomial, functions.Sigmoid, functions.Gaussian
+_OTHER_TERMS = functions.Laplacian, functions.ChiSquared, functions.GaussianByDifferences
 
 
 def method_for(data: Prepared, itemsize: int) -> str:
     """How `programs` sums over the features."""
-    if isinstance(data.formula, Laplacian | ChiSquared | GaussianByDifferences):
+    if (formula := type(data.formula)) in _OTHER_TERMS:
         return "terms"
+    if formula not in _PRODUCTS:
+        raise DeviceError(f"The kernel {formula.__name__} has no GPU program. Use device='cpu'.")
     return "halves" if itemsize == 4 else "product"
 
 
