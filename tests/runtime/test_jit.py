@@ -27,6 +27,7 @@ class Install:
         for name in "runtime", "inner":
             (self.package / name).mkdir(parents=True)
         (self.package / "__init__.py").touch()
+        (self.package / "inner" / "__init__.py").write_text("from .helper import value\n")
         for module in jit, collector, sources:
             shutil.copy(module.__file__, self.package / "runtime")
         self.write("helper", "@jit\ndef value():\n    return 1\n")
@@ -56,7 +57,7 @@ def install(tmp_path):
 
 @pytest.mark.parametrize(
     "use",
-    [("from widemargin.inner.helper import value", "value"), ("from widemargin.inner import helper", "helper.value")],
+    [("from widemargin.inner.helper import value", "value"), ("from . import value", "value")],
 )
 def test_an_upgrade_of_a_helper_replaces_the_compiled_code(install, use):
     install.write_user(*use)

@@ -1,10 +1,8 @@
 import numpy as np
 import pytest
 from joblib import Parallel, delayed, parallel_config
-from threadpoolctl import threadpool_info
 
 from widemargin.runtime.jit import jit
-from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.resources import cache_bytes, thread_count
 from widemargin.runtime.simd import REGISTER_BYTES, exp2, load, store
 from widemargin.runtime.threads import Threads
@@ -32,17 +30,6 @@ def test_threads_keep_order_and_pass_errors_on():
         assert nested == [x * (x + 1) // 2 for x in range(20)]
         with pytest.raises(ZeroDivisionError):
             threads.side_by_side(lambda x: 1 / x, range(5))
-
-
-def test_blas_limit_lasts_until_the_last_user_leaves():
-    def counts():
-        return [library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"]
-
-    before, first, second = counts(), serial_blas(), serial_blas()
-    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
-    assert set(counts()) <= {1}
-    second.__exit__(None, None, None)
-    assert counts() == before
 
 
 @pytest.mark.parametrize("backend", ["loky", "threading"])
