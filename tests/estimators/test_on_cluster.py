@@ -12,7 +12,6 @@ import time
 import dask
 import dask.array as da
 import dask.dataframe as dd
-import distributed
 import joblib
 import numpy as np
 import pandas as pd
@@ -38,18 +37,6 @@ from widemargin.training import low_rank
 
 pytestmark = pytest.mark.xdist_group("cluster")
 TOL = 1e-5
-
-
-@pytest.fixture(scope="module")
-def client():
-    quiet = {"dashboard_address": "127.0.0.1:0", "scheduler_kwargs": {"dashboard": False}, "silence_logs": 50}
-    with (
-        # Or the cluster retires a worker that is down at a fixed time after an earlier loss.
-        dask.config.set({"distributed.deploy.lost-worker-timeout": "1h"}),
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", **quiet) as cluster,
-        distributed.Client(cluster) as client,
-    ):
-        yield client
 
 
 def ragged(values):

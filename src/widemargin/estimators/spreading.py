@@ -23,6 +23,9 @@ def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *giv
     """`method(owner, item, *given)` for each item, on a copy of `owner` that reaches each worker once."""
     import cloudpickle
 
+    from widemargin.operators.cluster.clients import check_workers
+
+    check_workers(get_active_backend()[0].client)
     # joblib scatters an array that tasks share, but would put any other object into each task.
     packed = np.frombuffer(cloudpickle.dumps(owner), np.uint8)
 

@@ -15,9 +15,18 @@ def blocks_of(collection: Any) -> list[Any]:
     """Not optimised: that would give X and y each a shuffle of its own, whose rows need not come in the same order."""
     if not isinstance(collection, dask.array.Array):
         return list(collection.to_delayed(optimize_graph=False))
+    _refuse_query_planning()
     if collection.ndim == 2 and collection.numblocks[1] > 1:
         collection = collection.rechunk({1: -1})
     return list(collection.to_delayed(optimize_graph=False).ravel())
+
+
+def _refuse_query_planning() -> None:
+    if not hasattr(dask.array.Array, "to_delayed"):
+        raise ValueError(
+            "With the setting 'array.query-planning', Dask's arrays cannot be taken apart into chunks or built from "
+            "them, which widemargin needs. Set it to False before `import dask.array`."
+        )
 
 
 def columns_together(*columns: Any) -> list[Any]:
@@ -43,6 +52,7 @@ def row_like(X: Any) -> Any:
 
 def map_rows(function: Callable[[Any, Any], Array], model: Any, X: Any) -> Any:
     """`function(model, X)` as a lazy array. Wrong columns are refused now, and the model travels once."""
+    _refuse_query_planning()
     empty, shared = function(model, row_like(X))[:0], dask.delayed(model, traverse=False, pure=False)
     blocks = blocks_of(X)
     sizes = X.chunks[0] if isinstance(X, dask.array.Array) else [np.nan] * len(blocks)

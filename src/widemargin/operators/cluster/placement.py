@@ -19,6 +19,7 @@ from dask.core import flatten
 from distributed.actor import ProxyRPC
 from scipy import sparse
 
+from widemargin.operators.cluster.clients import check_workers
 from widemargin.operators.cluster.lazy import blocks_of
 from widemargin.operators.cluster.shard import Shard, is_collection
 from widemargin.runtime.arrays import Indices
@@ -31,16 +32,6 @@ _PATIENCE = 0.25  # Seconds between checks that the workers are alive and that t
 
 class WorkerLost(Exception):
     """A worker left the cluster, and its shards went with it."""
-
-
-def current_client() -> Any:
-    try:
-        return distributed.get_client()
-    except ValueError:
-        raise ValueError(
-            "X is a Dask collection, but there is no Dask client. Start one with `dask.distributed.Client()`, "
-            "or fit on one machine with `X.compute()`."
-        ) from None
 
 
 class Placement:
@@ -58,8 +49,11 @@ class Placement:
         """Compute the collections and make the shards. Local columns are left out."""
         name = f"widemargin-{uuid.uuid4().hex}"
         lazy = {"X": X} | {key: column for key, column in columns.items() if is_collection(column)}
+        checked = check_workers(self._client)
         blocks = self._computed(lazy, name)
         threads, found = self._survey([block.key for some in blocks.values() for block in some])
+        if threads.keys() - checked:  # An adaptive cluster starts its workers only once there is work.
+            check_workers(self._client)
         starts = {key: np.cumsum([0] + [found[block.key].rows for block in some]) for key, some in blocks.items()}
         chunks = [found[block.key] for block in blocks["X"]]
         self.count, self.is_sparse = int(starts["X"][-1]), any(chunk.is_sparse for chunk in chunks)
@@ -182,7 +176,8 @@ def _persisted(collection: Any, client: Any) -> list[Any]:
     keys = list(flatten(collection.__dask_keys__()))
     if not isinstance(collection, dask.array.Array) or len(keys) != collection.numblocks[0]:
         return []
-    futures = [collection.dask.layers.get(collection.name, {}).get(key) for key in keys]
+    layers = getattr(collection.dask, "layers", {})  # With query planning, the graph has none.
+    futures = [layers.get(collection.name, {}).get(key) for key in keys]
     return futures if all(isinstance(each, distributed.Future) and each.client is client for each in futures) else []
 
 

@@ -4,7 +4,7 @@ import logging
 import pickle
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -23,16 +23,15 @@ _LOG = logging.getLogger("widemargin.cluster")
 @contextmanager
 def sharded(X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> Iterator["ShardedRows"]:
     """Hold X on the current client's workers. `columns` have a value for each row, and may be local or lazy."""
-    rows = ShardedRows(X, columns, checkpoint)
-    try:
+    from widemargin.operators.cluster.clients import current_client
+
+    with current_client() as client, closing(ShardedRows(client, X, columns, checkpoint)) as rows:
         rows.surviving(lambda: None)
         yield rows
-    finally:
-        rows.close()
 
 
 class ShardedRows:
-    def __init__(self, X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> None:
+    def __init__(self, client: Any, X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> None:
         from widemargin.operators.cluster import lazy, placement
 
         self.header = lazy.row_like(X)
@@ -41,7 +40,7 @@ class ShardedRows:
         """How many times the shards were made. They keep nothing from one generation to the next."""
         self.verify: Callable[[], None] = lambda: None
         """Called when shards were made again, by a fit that needs the same rows in the same order."""
-        self._X, self._dask, self._client = X, placement, placement.current_client()
+        self._X, self._dask, self._client = X, placement, client
         self._columns = {key: each if is_collection(each) else checked_column(each) for key, each in columns.items()}
         self._checkpoint, self._lock = checkpoint, threading.RLock()
         self._placed, self._whole = placement.Placement(self._client, checkpoint), False
