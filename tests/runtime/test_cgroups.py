@@ -2,10 +2,14 @@
 
 import math
 
+import numpy as np
 import pytest
 
+from tests.operators.test_kernel import computed, rows_of
 from widemargin.runtime import memory, resources
 from widemargin.runtime.cgroups import ControlGroups
+from widemargin.runtime.job import running
+from widemargin.training import low_rank
 
 GB = 2**30
 MOUNT_2 = "35 24 0:30 {top} /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n"
@@ -97,3 +101,14 @@ def test_the_default_cache_fits_what_the_group_has_left(tmp_path, monkeypatch):
     assert resources.cache_bytes(None) == GB // 2
     (tmp_path / "sys/fs/cgroup/slurm/job_7/memory.current").write_text(f"{2 * GB}\n")
     assert resources.cache_bytes(None) == GB // 8
+
+
+@pytest.mark.parametrize(("spare", "is_made"), [(20e6, True), (3e6, False)])
+def test_explicit_features_are_made_only_within_what_the_group_has_left(spare, is_made, tmp_path, monkeypatch):
+    groups = laid_out(tmp_path, "0::/\n", MOUNT_2.format(top="/"), {"memory.max": int(spare)})
+    monkeypatch.setattr(memory, "control_groups", lambda: groups)
+    with running("", 1) as job:
+        kernel = computed(rows_of("narrow", 4000), "poly", job.threads)
+        features = low_rank.factor(kernel, np.arange(4000), 1e-9, job)
+    # A cubic in 7 features has 120 terms, which take 3.8 MB.
+    assert features.shape == (4000, 120) if is_made else features is None
