@@ -176,7 +176,7 @@ def test_one_class_probabilities_need_rows_on_each_side_or_on_the_boundary(run):
 def test_libsvms_grid_search_runs_through_the_wrapper_in_the_docs(run, monkeypatch):
     write_data((1, 2))
     page = (Path(__file__).parents[2] / "docs" / "model-files.md").read_text()
-    [wrapper] = [block for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL) if "grid.py" in block]
+    [wrapper] = [block for block in re.findall(r"```text\n(.*?)```", page, re.DOTALL) if "grid.py" in block]
     commands = wrapper.replace("python grid.py", "svm-grid -log2c 1,1,1 -log2g -1,-1,1").replace(".scaled", "")
     monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
     found = subprocess.run(["sh", "-ec", commands], capture_output=True, text=True, check=True, timeout=120).stdout
