@@ -26,6 +26,7 @@ class Verdict:
     """The dual objective, summed over class pairs."""
     violation: float
     gap: float
+    """To the best primal value near the model's own, so that a peer's gap does not rest on its last digits."""
 
 
 def dense(X: Matrix) -> Array:
@@ -100,7 +101,7 @@ def _classification(model: Any, X: Matrix, y: Array, weights: Array, form: str) 
             continue  # A class with no weight has no problem to solve.
         alpha = np.where(signs > 0, coefficients[second - 1, rows], coefficients[first, rows])
         if form == "NuSVC":
-            cost = alpha.sum() / (model.nu * weights[rows].sum())
+            cost = alpha.sum() / ((model.nu_[pair] if hasattr(model, "nu_") else model.nu) * weights[rows].sum())
         else:
             cost = model.C_[pair] if form == "BudgetSVC" else getattr(model, "C", np.inf)
         bound, beta = signs * cost * weights[rows], signs * alpha
@@ -127,7 +128,8 @@ def _single(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Itera
         yield scores, excess, beta, linear, zeros, weights, [np.arange(len(rows))], 1e-13 * largest * beta.sum() ** 2
         return
     y, bound = y[rows], model.C * weights
-    epsilon = model.epsilon if form == "SVR" else _tube(y - scores, beta, bound)
+    epsilon = model.epsilon if form == "SVR" else getattr(model, "epsilon_", None)
+    epsilon = _tube(y - scores, beta, bound) if epsilon is None else epsilon
     halves = np.r_[np.maximum(beta, 0), np.minimum(beta, 0)]
     limits = np.r_[zeros, -bound], np.r_[bound, zeros]
     # A tube that holds every row has an optimum of zero too.

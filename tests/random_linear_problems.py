@@ -34,7 +34,8 @@ def judge(seed):
     model, X, y, weights = problem(seed)
     with warnings.catch_warnings(record=True, action="always") as caught:
         report = model.fit(X, y, weights).report_
-    assert [each.category for each in caught] == [ConvergenceWarning] * (report.status != "converged")
+    falls_short = report.status != "converged" or report.degenerate
+    assert [issubclass(each.category, ConvergenceWarning) for each in caught] == [True] * falls_short
     assert report.status in ("converged", "stalled")
     X = X.toarray() if sparse.issparse(X) else X.astype(np.float64)
     problems = [(y == label).astype(int) for label in model.classes_] if report.pairs else [y]

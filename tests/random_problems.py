@@ -70,9 +70,8 @@ def judge(seed):
             if "largest feasible nu" not in str(error):
                 raise
             return "refused"
-    assert [issubclass(each.category, ConvergenceWarning) for each in caught] == [True] * (
-        model.report_.status != "converged"
-    )
+    falls_short = model.report_.status != "converged" or model.report_.degenerate
+    assert [issubclass(each.category, ConvergenceWarning) for each in caught] == [True] * falls_short
     predictions = model.predict(X)
     assert len(predictions) == X.shape[0]
     assert model.kernel == "linear" or model.predict(X[1:2])[0] == predictions[1]

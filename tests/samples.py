@@ -7,6 +7,7 @@ import pytest
 
 from benchmarks.check import check
 from benchmarks.datasets import FOLDER
+from tests.objective import assert_report_is_the_models
 
 needs_shared_data = pytest.mark.skipif(not FOLDER.exists(), reason="the benchmark data folder is absent")
 
@@ -42,4 +43,5 @@ def assert_certified(model, X, y=None, sample_weight=None):
     assert model.report_.status == "converged"
     assert verdict.violation <= model.tol
     assert model.report_.gap is None or verdict.gap <= max(model.tol, 1e-3)
+    assert_report_is_the_models(model, X, y, sample_weight)
     return verdict

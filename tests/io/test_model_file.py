@@ -126,7 +126,7 @@ def rewrite(path, change_document=None, **arrays):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda document: document.update(version=2), "saved by a newer widemargin"),
+        (lambda document: document.update(version=99), "saved by a newer widemargin"),
         (lambda document: document["model"].update({"class": "Path"}), "not one of widemargin's classes"),
         (lambda document: document["model"]["state"].update(predict=1), "no attribute 'predict'"),
         (lambda document: document["model"]["state"].update(n_features_in_=2), "support_vectors_"),

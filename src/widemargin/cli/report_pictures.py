@@ -16,6 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import plot
 from widemargin.cli.markup import element, section
+from widemargin.estimators.state import fitted_kernel
 from widemargin.plot.boundaries import draw_boundary
 from widemargin.plot.distributions import draw_margins, draw_projections
 from widemargin.plot.scene import Scene
@@ -64,7 +65,7 @@ def pictures(model: PreparedModel, scene: Scene) -> Iterator[Element]:
 
 def _draw_path(scene: Scene, ax: Axes) -> None:
     estimator, C = clone(scene.estimator), scene.estimator.C
-    if getattr(estimator, "kernel", None) == "precomputed":
+    if fitted_kernel(estimator) == "precomputed":
         raise ValueError("A precomputed kernel cannot be refitted on other rows.")
     changes = {"probability": False, "verbose": False, "max_time": _SECONDS_A_REFIT}
     estimator.set_params(**{name: value for name, value in changes.items() if hasattr(estimator, name)})

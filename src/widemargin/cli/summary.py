@@ -40,7 +40,7 @@ def describe(model: PreparedModel) -> dict[str, Any]:
 
 def _parameters(estimator: Any, target_spread: float) -> dict[str, Any]:
     """Those that shape this model, with epsilon in the target's units."""
-    given = estimator.get_params()
+    given = estimator.get_params() | getattr(estimator, "kernel_params_", {})
     kernel = given.get("kernel", "linear")
     names = ["C", "nu", "budget", "epsilon", "loss", "penalty"]
     names += {"poly": ["degree", "coef0"], "sigmoid": ["coef0"]}.get(kernel, [])

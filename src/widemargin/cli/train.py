@@ -2,6 +2,7 @@
 
 import math
 import re
+import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -63,7 +64,7 @@ def train(
     nu: Annotated[float | None, _amount(help="The share of outliers for --one-class.  [default: 0.05]")] = None,
     tune: Annotated[bool, Option(help="Search for C, gamma and epsilon where they are not given.")] = True,
     scale: Annotated[bool, Option(help="Bring numeric columns to one scale.")] = True,
-    max_time: Annotated[float | None, _amount(help="Seconds for tuning, fitting and scoring together.")] = None,
+    max_time: Annotated[float | None, _amount(help="Seconds for reading, tuning, fitting and scoring.")] = None,
     jobs: options.Jobs = None,
     device: options.Device = "cpu",
     as_json: options.AsJson = False,
@@ -71,6 +72,7 @@ def train(
     reading: options.Reading,
 ) -> None:
     """Prepare a data file, tune a model on it, and save it."""
+    started = time.perf_counter()
     from widemargin.cli import inputs, summary
     from widemargin.io.data import read_table
     from widemargin.io.files import check_writable
@@ -106,7 +108,7 @@ def train(
     if test_table is not None:
         check_scorable(examples, test_table)
 
-    model = fitting.train(examples, recipe, say, shows_progress())
+    model = fitting.train(examples, recipe, say, shows_progress(), started)
     save(model, output)
     say(f"Saved the model to {output}.")
     facts = summary.describe(model)

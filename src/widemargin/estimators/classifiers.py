@@ -1,7 +1,7 @@
 """The kernel classifiers."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,11 @@ from widemargin.estimators.kernel_classifier import KernelClassifier
 from widemargin.estimators.parameters import keep_parameters
 from widemargin.runtime.arrays import Vector
 from widemargin.training.errors import PairError
-from widemargin.training.formulations import NuMargin, SoftMargin
+from widemargin.training.formulations import SoftMargin
 from widemargin.training.hard_margin import HardMargin
+from widemargin.training.nu import NuMargin
 from widemargin.training.pairs import Problems
-from widemargin.training.task import Data, Formulation
+from widemargin.training.task import Data, Formulation, Machine
 
 
 @documented
@@ -108,6 +109,10 @@ class MaxMarginClassifier(KernelClassifier):
 class NuSVC(KernelClassifier):
     """Support vector classifier whose soft margin is set by a share of the rows, not by C.
 
+    After `fit`, `nu_` holds the ν that was used and `C_` the penalty at which `SVC` gives the same boundary, both
+    shaped like `intercept_`. Where classes overlap so much that `nu` leaves them no margin, `fit` warns and uses a
+    ν within a tenth of the least that leaves one.
+
     Parameters
     ----------
     nu : float, default=0.5
@@ -145,6 +150,11 @@ class NuSVC(KernelClassifier):
 
     def _formulation(self) -> Formulation:
         return NuMargin(self.nu)
+
+    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
+        super()._store(X, problems, machines, seconds)
+        self.nu_ = np.array([machine.nu or self.nu for machine in machines])
+        self.C_ = np.array([machine.penalty or 0.0 for machine in machines])
 
     def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
         problems = super()._problems(data, y, weights)

@@ -81,13 +81,13 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
     @property
     def margin_(self) -> Vector:
         """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
-        self._fitted_scorer()
-        if self.kernel == "linear":
+        scorer = self._fitted_scorer()
+        if self.kernel_params_["kernel"] == "linear":
             squares = self.coef_.power(2) if sparse.issparse(self.coef_) else self.coef_**2
             return reciprocal(np.sqrt(np.asarray(squares.sum(axis=1)).ravel()))
         if not hasattr(self, "report_"):  # Read from a LIBSVM file: ‖w‖² = βᵀKβ.
             sums = self._apply(self.support_vectors_, np.transpose, "full") - self.intercept_
-            return reciprocal(np.sqrt(np.maximum(self._scorer.weights.multiply(sums).sum(axis=0), 0)))
+            return reciprocal(np.sqrt(np.maximum(scorer.weights.multiply(sums).sum(axis=0), 0)))
         return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:

@@ -1,21 +1,21 @@
 """What every kernel estimator shares: validation, the fit, fitted attributes and scoring."""
 
 import functools
+import operator
 import time
-import warnings
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 from scipy import sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning, NotFittedError
+from sklearn.exceptions import NotFittedError
 
 from widemargin.estimators.on_cluster import placed_for_kernels
 from widemargin.estimators.parameters import RULES, Rule, check_parameters, one_of
-from widemargin.estimators.state import Versioned
-from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_unless_converged
+from widemargin.estimators.state import Versioned, record_kernel
+from widemargin.estimators.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
 from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
@@ -24,6 +24,7 @@ from widemargin.runtime.threads import Threads
 from widemargin.solvers.ladder import SMALL
 from widemargin.solvers.problem import Settings
 from widemargin.solvers.report import combine
+from widemargin.training.centroids import complete
 from widemargin.training.coefficients import by_pair, pack
 from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, check_device, count_rows, resolve_gamma, take_rows
 from widemargin.training.kernels_sharded import contents_of
@@ -55,6 +56,8 @@ class KernelMachine(Versioned, BaseEstimator):
     verbose: int
     warm_start: bool
     device: str
+    kernel_params_: dict[str, Any]
+    tol_: float
     _rules = KERNEL_RULES
 
     @property
@@ -92,12 +95,10 @@ class KernelMachine(Versioned, BaseEstimator):
         ):
             started, guesses = time.perf_counter(), self._previous_coefficients()
             X, problems = self._prepare(*given, job)
-            machines = self._solve(problems, job, guesses if len(guesses) == len(problems.pairs) else None)
+            usable = guesses if len(guesses) == len(problems.pairs) else None
+            machines = self._solve(problems, problems.time_to_solve(job), usable)
             self._store(X, problems, machines, time.perf_counter() - started)
-        if remedy := next((machine.remedy for machine in machines if machine.remedy), None):
-            warnings.warn(remedy, ConvergenceWarning, stacklevel=2)
-        else:
-            warn_unless_converged(self, self.report_)
+        warn_of_shortfall(self, self.report_, next((machine.remedy for machine in machines if machine.remedy), ""))
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, Problems]:
@@ -123,16 +124,19 @@ class KernelMachine(Versioned, BaseEstimator):
 
     def _solve(self, problems: Problems, job: Job, guesses: Sequence[Coefficients] | None) -> list[Machine]:
         formulation = self._formulation()
-        if not guesses and (machines := fit_small_pairs(problems, formulation, job)):
-            return [problems.on_original_rows(machine) for machine in machines]
-        return problems.fit(formulation, job, guesses)
+        if not guesses and (small := fit_small_pairs(problems, formulation, job)):
+            machines = [machine and problems.on_original_rows(machine) for machine in small]
+        else:
+            machines = problems.fit(formulation, job, guesses)
+        return complete(problems, machines, formulation, job)
 
     def _checked(self, X: Any, reset: bool) -> Any:
-        if callable(self.kernel):
+        kernel = self.kernel if reset else self.kernel_params_["kernel"]
+        if callable(kernel):
             if not count_rows(X):
                 raise ValueError("X has no rows, while a minimum of 1 is required.")
             return X.tocsr() if sparse.issparse(X) else X
-        if self.kernel != "precomputed":
+        if kernel != "precomputed":
             return check_rows(self, X, reset=reset)
         if sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass the matrix as a dense array.")
@@ -161,15 +165,16 @@ class KernelMachine(Versioned, BaseEstimator):
         if self.kernel == "linear":
             self.__dict__["coef_"] = in_storage(sign * np.array([machine.normal for machine in machines]))
         self.gamma_ = problems.data.choice.gamma
+        record_kernel(self)
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         self.report_ = combine([machine.report for machine in machines], seconds)
         self.fit_status_ = int(self.report_.status != "converged")
         steps = [machine.report.iterations for machine in machines]
         self.n_iter_: Any = np.minimum(steps, 2**31 - 1).astype(np.int32) if classes > 1 else steps[0]
-        self._scorer = self._new_scorer()
+        self.__dict__.pop("_scorer", None)
 
     def _new_scorer(self) -> Scorer:
-        choice = KernelChoice(self.kernel, self.gamma_, self.coef0, self.degree, self.device)
+        choice = KernelChoice(**self.kernel_params_, gamma=self.gamma_, device=self.device)
         normals = self.__dict__.get("coef_")
         weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
         settled = functools.partial(one_class_wins_all, len(self.n_support_)) if len(self.n_support_) > 2 else None
@@ -180,9 +185,13 @@ class KernelMachine(Versioned, BaseEstimator):
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
         if self.n_support_.sum() != len(self.support_):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
-        if "_scorer" not in self.__dict__ or self._scorer.device != self.device:
-            self._scorer = self._new_scorer()
-        return self._scorer
+        # A copy builds its scorer from the attributes, so one that was assigned must take effect here too.
+        sources = self.dual_coef_, self.support_vectors_, self.gamma_, self.kernel_params_, self.device
+        scorer, built_from = self.__dict__.get("_scorer", (None, ()))
+        if scorer is None or not all(map(operator.is_, sources, built_from)):
+            scorer = self._new_scorer()
+            self._scorer = scorer, sources
+        return cast(Scorer, scorer)
 
     def _previous_coefficients(self) -> list[Coefficients]:
         if not self.warm_start or "support_" not in self.__dict__:
@@ -202,7 +211,7 @@ class KernelMachine(Versioned, BaseEstimator):
         X = self._checked(X, reset=False)
         with Threads(self.n_jobs) as threads:
             return scorer.apply(
-                X, self.intercept_, {"sign": None, "tol": self.tol, "full": 0.0}[accuracy], threads, reduce
+                X, self.intercept_, {"sign": None, "tol": self.tol_, "full": 0.0}[accuracy], threads, reduce
             )
 
     @property

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
 from widemargin.estimators.state import Versioned
-from widemargin.estimators.validation import check_rows, frame_values, warn_unless_converged
+from widemargin.estimators.validation import check_rows, frame_values
 from widemargin.operators.feature_scores import score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
@@ -59,7 +59,7 @@ class LinearModel(Versioned, BaseEstimator):
             used = np.unique(self.coef_.tocsr().indices) if self.coef_.nnz else [0]
             rows, weights = check_rows(self, X, reset=False)[:, used], np.atleast_2d(self.coef_[..., used].toarray())
         else:
-            rows, weights = self._unchecked_rows(X), np.atleast_2d(self.coef_)
+            rows, weights = self._unchecked_rows(X), np.atleast_2d(np.asarray(self.coef_, np.float64))
         if (scores := score_rows(rows, weights, self.intercept_, self.n_jobs, winners)) is None:
             check_rows(self, X, reset=False)  # It names the fault, if that is in X.
             raise ValueError(
@@ -70,7 +70,7 @@ class LinearModel(Versioned, BaseEstimator):
     def _unchecked_rows(self, X: Any) -> Matrix:
         """Floats in the fitted columns, in any layout. Scoring them checks their values."""
         plain = type(X) in _READY and X.ndim == 2 and X.dtype in _FLOATS and not hasattr(self, "feature_names_in_")
-        if plain and X.shape[0] and X.shape[1] == self.n_features_in_:
+        if plain and X.shape[0] and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
             return X
         if (values := frame_values(self, X)) is not None:
             return values
@@ -113,6 +113,3 @@ class LinearModel(Versioned, BaseEstimator):
         self.__dict__.pop("_warm", None)
         if planes.shares is not None:
             self._warm = planes.shares
-
-    def _warn_unless_converged(self) -> None:
-        warn_unless_converged(self, self.report_)

@@ -9,7 +9,14 @@ from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
 from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.on_cluster import Classifier, check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import InvalidParameterError, check_parameters, one_of
-from widemargin.estimators.validation import all_or_nothing, check_labels, check_rows, check_weights, class_weights
+from widemargin.estimators.validation import (
+    all_or_nothing,
+    check_labels,
+    check_rows,
+    check_weights,
+    class_weights,
+    warn_of_shortfall,
+)
 from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, running
@@ -135,7 +142,7 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
             self._refuse_unsupported(self.penalty)
         with all_or_nothing(self), running("LinearSVC", self.n_jobs, self.max_time, self.verbose) as job:
             (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
-        self._warn_unless_converged()
+        warn_of_shortfall(self, self.report_)
         return self
 
     def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
@@ -172,7 +179,7 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
     def predict(self, X: Any) -> Array:
         """The class of each row."""
         winners = self._scores(X, winners=True)
-        predicted: Array = self.classes_.take(winners)
+        predicted: Array = np.asarray(self.classes_).take(winners)
         return predicted
 
     @property

@@ -5,7 +5,7 @@ from typing import Any, Self
 from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
 from widemargin.estimators.on_cluster import Regressor, check_columns, common_weight, lazy_on_dask, placed
 from widemargin.estimators.parameters import check_parameters, one_of
-from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights
+from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights, warn_of_shortfall
 from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Vector
 from widemargin.runtime.job import Job, running
@@ -98,7 +98,7 @@ class LinearSVR(Regressor, LinearModel):
         with all_or_nothing(self), running("LinearSVR", self.n_jobs, self.max_time, self.verbose) as job:
             (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
             self.coef_ = self.coef_[0]
-        self._warn_unless_converged()
+        warn_of_shortfall(self, self.report_)
         return self
 
     def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:

@@ -71,7 +71,7 @@ class MarginsMixin:
         report = getattr(self, "report_", None)
         if report is not None and report.verified == "float64":
             return float(report.violation)
-        return max(self.tol, report.violation if report else 0.0)
+        return max(getattr(self, "tol_", self.tol), report.violation if report else 0.0)
 
     def _labels(self, y: Any, n_rows: int) -> Indices:
         """Each row's position in `classes_`."""

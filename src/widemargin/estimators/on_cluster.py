@@ -13,6 +13,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
+from widemargin.estimators.state import fitted_kernel
 from widemargin.estimators.validation import check_labels, check_weights
 from widemargin.operators.cluster.rows import ShardedRows, sharded
 from widemargin.operators.cluster.shard import Shard, is_collection
@@ -86,7 +87,7 @@ def lazy_on_dask(method: Method) -> Method:
             return method(self, X)
         from widemargin.operators.cluster.lazy import map_rows
 
-        _refuse_kernels_without_features(self)
+        _refuse_kernels_without_features(fitted_kernel(self))
         # A copy, so that a later fit does not change predictions that have yet to be computed.
         return map_rows(functools.partial(_call, method.__name__), copy.copy(self), X)
 
@@ -97,8 +98,8 @@ def _call(name: str, model: Any, X: Any) -> Any:
     return getattr(model, name)(X)
 
 
-def _refuse_kernels_without_features(estimator: Any) -> None:
-    if callable(kernel := getattr(estimator, "kernel", None)) or kernel == "precomputed":
+def _refuse_kernels_without_features(kernel: Any) -> None:
+    if callable(kernel) or kernel == "precomputed":
         raise ValueError("A Dask collection needs one of the built-in kernels, not a precomputed or callable one.")
 
 
@@ -120,7 +121,7 @@ def placed_for_kernels(estimator: Any, X: Any, y: Any, sample_weight: Any, job: 
     if not is_collection(X):
         yield X.among_all(y, sample_weight) if isinstance(X, RowsElsewhere) else (X, y, sample_weight)
         return
-    _refuse_kernels_without_features(estimator)
+    _refuse_kernels_without_features(estimator.kernel)
     if estimator.device != "cpu":
         raise ValueError("A Dask collection is fitted on the workers' CPUs, so it needs device='cpu'.")
     lazy_y, lazy_weights = (each if is_collection(each) else None for each in (y, sample_weight))

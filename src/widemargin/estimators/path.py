@@ -9,9 +9,10 @@ import numpy as np
 
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.parameters import check_parameters
-from widemargin.estimators.validation import warn_unless_converged
+from widemargin.estimators.validation import warn_of_shortfall
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import running
+from widemargin.training.centroids import complete
 
 
 @dataclass(frozen=True)
@@ -73,13 +74,16 @@ def svc_path(X: Any, y: Any, Cs: Any, *, sample_weight: Any = None, **params: An
         prepared = {name: value for name, value in vars(rising[0]).items() if name.endswith("_")}
         solved = problems.fit_path([model._formulation() for model in rising], job)
         seconds = (time.perf_counter() - started) / len(models)
-        for model, machines in zip(rising, solved, strict=True):
+        for model, found in zip(rising, solved, strict=True):
             model.__dict__.update(prepared)
+            machines = complete(problems, found, model._formulation(), job)
             if model._calibrates:
                 machines = model._solve(problems, job.part(0.0), [(each.rows, each.beta) for each in machines])
+            else:
+                model.probA_, model.probB_ = np.empty(0), np.empty(0)
             model._store(X, problems, machines, seconds)
     for model in models:
-        warn_unless_converged(model, model.report_)
+        warn_of_shortfall(model, model.report_)
     margins = np.array([model.margin_ for model in models])
     slacks = np.array([[pair.loss / model.C for pair in model.report_.pairs or [model.report_]] for model in models])
     if margins.shape[1] == 1:

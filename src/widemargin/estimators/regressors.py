@@ -1,6 +1,6 @@
 """The kernel regressors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from widemargin.estimators.docstrings import documented
@@ -9,9 +9,10 @@ from widemargin.estimators.on_cluster import Regressor, lazy_on_dask
 from widemargin.estimators.parameters import POSITIVE, keep_parameters
 from widemargin.estimators.validation import check_targets
 from widemargin.runtime.arrays import Vector
-from widemargin.training.formulations import EpsilonTube, NuTube
+from widemargin.training.formulations import EpsilonTube
+from widemargin.training.nu import NuTube
 from widemargin.training.pairs import Problems
-from widemargin.training.task import Data, Formulation
+from widemargin.training.task import Data, Formulation, Machine
 
 
 class KernelRegressor(Regressor, KernelMachine):
@@ -70,6 +71,8 @@ class SVR(KernelRegressor):
 class NuSVR(KernelRegressor):
     """Support vector regression whose tube is set by a share of the rows, not by ε.
 
+    After `fit`, `epsilon_` holds the ε at which `SVR` gives the same function.
+
     Parameters
     ----------
     nu : float, default=0.5
@@ -105,3 +108,7 @@ class NuSVR(KernelRegressor):
 
     def _formulation(self) -> Formulation:
         return NuTube(self.C, self.nu)
+
+    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
+        super()._store(X, problems, machines, seconds)
+        self.epsilon_ = machines[0].epsilon

@@ -1,10 +1,12 @@
 """What `SVCCV` and `SVRCV` share: the search, its fitted attributes, and the refit."""
 
 import inspect
+import math
 import time
+import warnings
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
@@ -13,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from widemargin.estimators.kernel_machine import KERNEL_RULES
 from widemargin.estimators.on_cluster import placed_for_kernels
 from widemargin.estimators.parameters import NONE, Rule, check_parameters, number
+from widemargin.estimators.scoring import router_of
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.trials import Trials
 from widemargin.estimators.validation import all_or_nothing, warn_unless_converged
@@ -20,7 +23,7 @@ from widemargin.runtime.arrays import Array
 from widemargin.runtime.job import running
 from widemargin.solvers.report import combine
 from widemargin.training.pairs import Problems
-from widemargin.training.search import Axis, best_of, search
+from widemargin.training.search import Axis, Cell, best_of, search
 
 _SEARCH_SHARE = 0.8  # Of `max_time`; the refit has the rest.
 
@@ -53,6 +56,11 @@ class KernelSearch(Versioned, BaseEstimator):
     warm_start: bool
     best_estimator_: Any
     _model_class: Any
+    __metadata_request__fit: ClassVar = {"groups": True}
+
+    def get_metadata_routing(self) -> Any:
+        """What `fit` uses and passes on, for scikit-learn's metadata routing."""
+        return router_of(self)
 
     def _epsilon_axis(self, problems: Problems) -> tuple[Axis, float]:
         """The tubes to try, and the scale of the targets."""
@@ -63,15 +71,17 @@ class KernelSearch(Versioned, BaseEstimator):
         shared = {name: own[name] for name in inspect.signature(self._model_class).parameters if name in own}
         return self._model_class(**shared | {"verbose": False})
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, **params: Any) -> Self:
         """Score settings by cross-validation, then fit the best on all the rows.
 
         Parameters
         ----------
         X, y, sample_weight
-            As for `SVC.fit`. The weights count in the scores too.
+            As for `SVC.fit`. The weights count in the scores too, as `scoring` describes.
         groups : array-like of shape (n_samples,), optional
             Passed to the splitter.
+        **params
+            With scikit-learn's metadata routing on, whatever the splitter and the scorer have requested.
 
         Returns
         -------
@@ -84,12 +94,12 @@ class KernelSearch(Versioned, BaseEstimator):
                 running(type(self).__name__, self.n_jobs, limit, self.verbose) as job,
                 placed_for_kernels(self, X, y, sample_weight, job) as given,
             ):
-                trials = Trials(self, *given, groups, job)
-                scores = search(*trials.axes, trials.evaluate, job.out_of_time, trials.announce)
-                cut_short = job.out_of_time()
-            best = best_of(scores)
+                trials = Trials(self, *given, params | {"groups": groups}, job)
+                scores = search(*trials.axes, trials.evaluate, trials.out_of_time, trials.announce)
+                cut_short = trials.out_of_time()
+            best = _choose(trials, scores)
             self.cv_results_, self.n_splits_ = trials.results(), len(trials.folds)
-            self.best_params_, self.best_score_ = trials.parameters(best), scores[best]
+            self.best_params_, self.best_score_ = trials.parameters(best), scores.get(best, math.nan)
             self.best_index_ = self.cv_results_["params"].index(self.best_params_)
             self.C_, self.gamma_ = best.C, best.gamma
             model = self.best_estimator_ if self.warm_start and hasattr(self, "best_estimator_") else self._template()
@@ -120,6 +130,21 @@ class KernelSearch(Versioned, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags = self._model_class(kernel=self.kernel).__sklearn_tags__().input_tags
         return tags
+
+
+def _choose(trials: Trials, scores: dict[Cell, float]) -> Cell:
+    if not scores:
+        return trials.record_untried()
+    if all(map(math.isnan, scores.values())):
+        if trials.failures:
+            raise trials.failures[0]
+        raise ValueError("Every setting scored NaN. Check that `scoring` suits the targets and the size of the folds.")
+    if trials.failures:
+        warnings.warn(
+            f"Scoring failed {len(trials.failures)} times, and those scores are NaN: {trials.failures[0]!r}",
+            stacklevel=3,
+        )
+    return best_of(scores)
 
 
 def _copy(model: Any) -> Any:

@@ -5,11 +5,12 @@ A state is an object's attributes without its caches. A release that renames or 
 """
 
 from collections.abc import Mapping
+from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
 from inspect import Parameter, signature
 from typing import Any
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 _VERSION_KEY = "_state_version"
 _CACHES = ("_scorer", "_warm")
 
@@ -32,7 +33,22 @@ def restore(model: object, state: Mapping[str, Any], version: int) -> None:
     check_version(version, "This model")
     kind: type = type(model)
     defaults = {name: item.default for name, item in parameters_of(kind).items()}
+    if is_dataclass(kind):
+        defaults |= {item.name: item.default_factory() for item in fields(kind) if item.default_factory is not MISSING}
     vars(model).update({name: value for name, value in defaults.items() if value is not Parameter.empty}, **state)
+    if version < 2 and "support_" in state:  # These models read their kernel from their parameters.
+        record_kernel(model)
+
+
+def record_kernel(model: Any) -> None:
+    """Keep the parameters that scores depend on beside the coefficients, where `set_params` cannot part them."""
+    model.kernel_params_ = {"kernel": model.kernel, "degree": model.degree, "coef0": model.coef0}
+    model.tol_ = model.tol
+
+
+def fitted_kernel(model: object) -> Any:
+    """The kernel that a model was fitted with, or else is set to use. None if it has none."""
+    return getattr(model, "kernel_params_", {"kernel": getattr(model, "kernel", None)})["kernel"]
 
 
 @cache

@@ -1,9 +1,10 @@
 """One search's folds, the scores of the settings that it has tried, and their table."""
 
 import copy
-import inspect
+import math
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
@@ -13,15 +14,15 @@ import numpy as np
 from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
-from sklearn.model_selection import check_cv
 
 from widemargin.estimators.held_out import HeldOutModel
 from widemargin.estimators.on_cluster import RowsElsewhere
+from widemargin.estimators.scoring import make_splits, route
 from widemargin.estimators.spreading import on_dask_back_end, spread
 from widemargin.estimators.validation import class_weights
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import Job, running
+from widemargin.runtime.job import Job, Overdue, running
 from widemargin.solvers.report import Report
 from widemargin.training.family import Family
 from widemargin.training.folds import Fold, HeldOut, fit_folds
@@ -37,25 +38,33 @@ _ACCURACY_METRICS = (None, "accuracy")
 class Trials:
     """`owner` is the searching estimator, whose parameters these follow."""
 
-    def __init__(self, owner: Any, X: Any, y: Any, sample_weight: Any, groups: Any, job: Job) -> None:
-        self._job, self._template, self._owner = job, owner._template().set_params(gamma=1.0, warm_start=False), owner
+    def __init__(self, owner: Any, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any], job: Job) -> None:
+        self._template, self._owner = owner._template().set_params(gamma=1.0, warm_start=False), owner
         self._X, self._problems = self._template._prepare(X, y, sample_weight, job)
-        targets, classifier = self._problems.targets, is_classifier(owner)
-        self._y = self._template.classes_[targets] if classifier else targets
+        self._job, targets = self._problems.time_to_solve(job), self._problems.targets
+        self._y = self._template.classes_[targets] if is_classifier(owner) else targets
         self._weights = self._problems.sample_weights
-        self._weighted = sample_weight is not None
-        splitter = check_cv(owner.cv, self._y, classifier=classifier)
-        places = np.arange(len(targets))
-        self._splits = [(places[train], places[test]) for train, test in splitter.split(X, self._y, groups)]
-        if not self._splits or not all(self._weights[part].any() for split in self._splits for part in split):
+        self._scorer = check_scoring(self._template, owner.scoring)
+        checked_weights = None if sample_weight is None else self._weights
+        for_splitter, self._for_scorer = route(owner, self._scorer, metadata | {"sample_weight": checked_weights})
+        if owner.scoring is None:  # Unweighted accuracy would favour the setting that undoes the class weights.
+            self._for_scorer = {"sample_weight": self._problems.weights}
+        self._splits = make_splits(owner, X, self._y, self._problems, for_splitter)
+        counted = self._problems.weights if owner.scoring is None else self._weights
+        if not self._splits or not all(counted[part].any() for split in self._splits for part in split):
             raise ValueError(
                 "cv must give at least one split, each with training and held-out rows of positive weight."
             )
         self.folds = [Fold(self._training_weights(train), test) for train, test in self._splits]
-        self._scorer = check_scoring(self._template, owner.scoring)
+        # A scorer of the caller's own may name the columns and index of a frame.
+        if callable(owner.scoring) and hasattr(X, "columns") and owner.kernel != "precomputed":
+            self._X = X
+        self._y_as_given = y if callable(owner.scoring) and hasattr(y, "iloc") and y.ndim == 1 else self._y
         self._uses_gamma = self._problems.data.choice.has_features and owner.kernel != "linear"
         self._rows: dict[Cell, tuple[Vector, float, float]] = {}
         self.unfinished: list[Report] = []
+        self.failures: list[Exception] = []
+        """What the scorer raised. Those scores are NaN."""
         self.axes = self._axes()
         self._bar_left = 1.0
 
@@ -88,6 +97,9 @@ class Trials:
         given = _spaced(cost_unit, -4, 12, int(owner.Cs)) if isinstance(owner.Cs, Integral) else map(float, owner.Cs)
         return gammas, tubes, Axis(list(given))
 
+    def out_of_time(self) -> bool:
+        return self._job.out_of_time()
+
     def parameters(self, cell: Cell) -> dict[str, float]:
         tube = {"epsilon": cell.epsilon} if self._problems.classes is None else {}
         return {"C": cell.C} | tube | ({"gamma": cell.gamma} if self._uses_gamma else {})
@@ -97,20 +109,22 @@ class Trials:
         if not batches or not on_dask_back_end() or isinstance(self._X, ShardedRows) or self._job.out_of_time():
             return
         blank = copy.copy(self)
-        vars(blank).update(_job=None, _rows={}, unfinished=[])
-        for rows, unfinished in spread(Trials._on_worker, blank, batches, self._job.seconds_left()):
+        vars(blank).update(_job=None, _rows={}, unfinished=[], failures=[])
+        for rows, unfinished, failures in spread(Trials._on_worker, blank, batches, self._job.seconds_left()):
             self._rows.update(rows)
             self.unfinished += unfinished
+            self.failures += failures
 
-    def _on_worker(self, cells: list[Cell], seconds: float) -> tuple[dict[Cell, Any], list[Report]]:
-        with running("", self._owner.n_jobs, seconds) as self._job:
+    def _on_worker(self, cells: list[Cell], seconds: float) -> tuple[dict[Cell, Any], list[Report], list[Exception]]:
+        with running("", self._owner.n_jobs, seconds) as self._job, suppress(Overdue):
             self.evaluate(cells)
-        return self._rows, self.unfinished
+        return self._rows, self.unfinished, self.failures
 
     def evaluate(self, cells: list[Cell]) -> list[float]:
         """The mean scores of settings that share one gamma, and so their kernel values."""
         if cells[0] in self._rows:
             return [float(self._rows[cell][0].mean()) for cell in cells]
+        self._job.abandon_if_overdue()
         data, classes = self._problems.data, self._problems.classes
         problems = self._problems.with_data(replace(data, choice=replace(data.choice, gamma=cells[0].gamma)))
         tubes = np.array([cell.epsilon for cell in cells]) if classes is None else None
@@ -154,22 +168,40 @@ class Trials:
 
     def _score_fold(self, number: int, cells: list[Cell], outputs: list[Array]) -> list[float]:
         (train, test), signs_suffice = self._splits[number], self._signs_suffice
-        X, y = self._part(test, train), self._y[test]
-        options = {"sample_weight": self._weights[test]} if self._weighted and _takes_weights(self._scorer) else {}
+        X, y = self._part(test, train), take_rows(self._y_as_given, test)
+        options = {name: self._part_of_metadata(value, test) for name, value in self._for_scorer.items()}
 
         def score(cell: Cell, scores: Array) -> float:
             def fit() -> Any:
-                model = clone(self._template).set_params(**self.parameters(cell))
+                self._job.abandon_if_overdue()
+                left = self._owner.max_time and max(self._job.seconds_left(), 1e-9)
+                model = clone(self._template).set_params(**self.parameters(cell), max_time=left)
                 return model.fit(self._part(train, train), self._y[train], self._weights[train])
 
             model = HeldOutModel(self._template, X, scores, fit)
             if signs_suffice:  # scikit-learn takes longer to check these labels than a small problem takes to solve.
-                return float(np.average(model.predict(X) == y, weights=self._weights[test]))
+                return float(np.average(model.predict(X) == y, weights=options.get("sample_weight")))
             if self._owner.scoring is None:
                 return float(type(self._template).score(model, X, y, **options))
-            return float(self._scorer(model, X, y, **options))
+            try:
+                return float(self._scorer(model, X, y, **options))
+            except Overdue:
+                raise
+            except Exception as error:
+                self.failures.append(error)
+                return math.nan
 
         return [score(cell, scores) for cell, scores in zip(cells, outputs, strict=True)]
+
+    def _part_of_metadata(self, value: Any, rows: Indices) -> Any:
+        has_rows = not isinstance(value, str | dict) and np.ndim(value) > 0 and len(value) == len(self._y)
+        return take_rows(value, rows) if has_rows else value
+
+    def record_untried(self) -> Cell:
+        """The middle of the grid, for a search that had no time to score anything."""
+        cell = Cell(*(axis.middle for axis in self.axes))
+        self._rows[cell] = np.full(len(self.folds), np.nan), 0.0, 0.0
+        return cell
 
     def _part(self, rows: Indices, train: Indices) -> Any:
         if isinstance(self._X, ShardedRows):
@@ -209,8 +241,3 @@ class Trials:
 
 def _spaced(unit: float, low: int, high: int, count: int) -> list[float]:
     return [unit] if count == 1 else [float(unit * 2**exponent) for exponent in np.linspace(low, high, count)]
-
-
-def _takes_weights(scorer: Any) -> bool:
-    parameters = inspect.signature(scorer).parameters
-    return "sample_weight" in parameters or any(each.kind is each.VAR_KEYWORD for each in parameters.values())

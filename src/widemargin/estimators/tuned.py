@@ -28,9 +28,11 @@ class SVCCV(Classifier, KernelSearch):
         The values to try, or how many, evenly spaced in logarithm. None searches coarse to fine from the data's own
         scale, and goes on outward while the best value lies at an edge. Kernels with no gamma ignore `gammas`.
     cv : int, splitter or iterable of splits, default=None
-        As in scikit-learn. None is five folds, stratified, not shuffled.
+        None is five stratified folds, shuffled with a fixed seed, which do not depend on the order of the rows.
+        Anything else is as in scikit-learn, where a number of folds is not shuffled.
     scoring : str, callable or None, default=None
-        As in scikit-learn. None is accuracy.
+        None is accuracy with each row weighed as in the fit, by its sample and class weights. Anything else is as
+        in `GridSearchCV`, which gives a scorer the sample weights alone.
     {parameters}
 
     Attributes
@@ -105,9 +107,10 @@ class SVRCV(Regressor, KernelSearch):
         The tubes to try. None searches from an eighth of the target's standard deviation, unless `Cs` is given: then
         ε is `SVR`'s default, 0.1, so that the scores are those of a grid search over `SVR`.
     cv : int, splitter or iterable of splits, default=None
-        As in scikit-learn. None is five folds, not shuffled.
+        None is five folds, shuffled with a fixed seed, which do not depend on the order of the rows. Anything else
+        is as in scikit-learn, where a number of folds is not shuffled.
     scoring : str, callable or None, default=None
-        As in scikit-learn. None is R².
+        None is R² with each row weighed as in the fit. Anything else is as in `GridSearchCV`.
     {parameters}
 
     Attributes
@@ -155,4 +158,4 @@ class SVRCV(Regressor, KernelSearch):
         spread = float(f"{np.sqrt(np.average(deviations**2, weights=problems.weights)):.3g}") or 1.0
         if self.epsilons is not None:
             return Axis([float(epsilon) for epsilon in self.epsilons]), spread
-        return Axis.around(spread, [-3]) if np.ndim(self.Cs) == 0 else Axis([SVR().epsilon]), spread
+        return Axis.around(spread, [-3]) if self.Cs is None else Axis([SVR().epsilon]), spread

@@ -13,6 +13,7 @@ from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
+from widemargin.estimators.degeneracy import describe_degeneracy
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
@@ -24,6 +25,10 @@ _SMALL_FRAME = 20_000  # Values. Beside more, scikit-learn's validation costs li
 
 class OutOfTimeWarning(ConvergenceWarning):
     """`max_time` ended a fit or a search."""
+
+
+class DegenerateModelWarning(ConvergenceWarning):
+    """The model fits its training rows no better than a constant score."""
 
 
 @contextmanager
@@ -76,16 +81,21 @@ def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
     """Whether scikit-learn's validation would change nothing. It takes longer than a tiny fit or one prediction."""
     if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in _FLOATS or not X.flags.c_contiguous or not X.size:
         return False
-    if hasattr(estimator, "feature_names_in_") or not (reset or X.shape[1] == estimator.n_features_in_):
+    if hasattr(estimator, "feature_names_in_") or not (reset or _has_fitted_width(estimator, X)):
         return False
     # Not BLAS: its threads would spin on for a tenth of a second, on the cores that ours need next.
     return bool(np.isfinite(np.einsum("ij->", X)))
 
 
+def _has_fitted_width(estimator: Any, X: Any) -> bool:
+    """A linear model whose weights were set by hand has no width on record."""
+    return bool(X.shape[1] == getattr(estimator, "n_features_in_", None))
+
+
 def _is_ready_sparse(estimator: Any, X: Any) -> bool:
     if type(X) not in (sparse.csr_array, sparse.csr_matrix) or X.ndim != 2 or hasattr(estimator, "feature_names_in_"):
         return False
-    fits = X.dtype in _FLOATS and X.shape[0] > 0 and X.shape[1] == estimator.n_features_in_
+    fits = X.dtype in _FLOATS and X.shape[0] > 0 and _has_fitted_width(estimator, X)
     return fits and bool(np.isfinite(X.data).all())
 
 
@@ -151,6 +161,16 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {class_weight!r} instead.")
     return factors
+
+
+def warn_of_shortfall(estimator: Any, report: Report, remedy: str = "") -> None:
+    """Give one warning for a fit that is not the optimum that was asked for, or whose optimum is of no use."""
+    if remedy:
+        warnings.warn(remedy, ConvergenceWarning, stacklevel=3)
+    elif report.degenerate and report.status in ("converged", "stalled"):
+        warnings.warn(describe_degeneracy(estimator, report), DegenerateModelWarning, stacklevel=3)
+    else:
+        warn_unless_converged(estimator, report)
 
 
 def warn_unless_converged(estimator: Any, report: Report, result: str = "The model is usable but not optimal") -> None:

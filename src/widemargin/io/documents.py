@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.state import parameters_of, restore, state_of
+from widemargin.estimators.state import fitted_kernel, parameters_of, restore, state_of
 from widemargin.runtime.arrays import Array
 
 ESTIMATORS = (
@@ -69,7 +69,7 @@ def encode(value: Any, arrays: list[Array]) -> Any:
 
 def _encode_state(model: object, arrays: list[Array]) -> dict[str, Any]:
     state = {name: value for name, value in state_of(model).items() if _may_hold(type(model), name)}
-    if callable(state.get("kernel")):
+    if callable(state.get("kernel")) or callable(fitted_kernel(model)):
         raise TypeError(
             "A callable kernel is code, which a model file never holds. Use a named or precomputed kernel, or pickle."
         )

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import widemargin
+from widemargin.estimators.state import record_kernel
 from widemargin.io.files import PathLike
 from widemargin.io.libsvm_rows import place_columns, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model
@@ -111,14 +112,16 @@ def to_estimator(model: TextModel, indices: Indices) -> Any:
         normals = by_pair(sign * model.coefficients, np.asarray(fitted["n_support_"])).T @ vectors
         fitted["coef_"] = sparse.csr_array(normals).sorted_indices() if sparse.issparse(normals) else normals
     vars(estimator).update(fitted)
+    record_kernel(estimator)
     return estimator
 
 
 def from_estimator(estimator: Any, indices: Indices) -> TextModel:
     """The model of an estimator whose columns are these LIBSVM indices."""
-    kernel_type = next((name for name, ours in KERNEL_OF.items() if ours == estimator.kernel), None)
+    fitted = estimator.kernel_params_
+    kernel_type = next((name for name, ours in KERNEL_OF.items() if ours == fitted["kernel"]), None)
     if kernel_type is None:
-        raise ValueError(f"LIBSVM has no kernel {estimator.kernel!r}. It has {', '.join(KERNEL_OF.values())}.")
+        raise ValueError(f"LIBSVM has no kernel {fitted['kernel']!r}. It has {', '.join(KERNEL_OF.values())}.")
     # A hard margin and a budget are C-SVC models too, with another way to choose C.
     matches = (name for name, ours in ESTIMATOR_OF.items() if isinstance(estimator, getattr(widemargin, ours)))
     labels = whole_labels(getattr(estimator, "classes_", np.empty(0)))
@@ -131,9 +134,9 @@ def from_estimator(estimator: Any, indices: Indices) -> TextModel:
     return TextModel(
         svm_type=next(matches, "c_svc"),
         kernel_type=kernel_type,
-        degree=estimator.degree,
+        degree=fitted["degree"],
         gamma=estimator.gamma_,
-        coef0=estimator.coef0,
+        coef0=fitted["coef0"],
         rho=-sign * estimator.intercept_,
         labels=labels,
         nr_sv=estimator.n_support_ if len(labels) else labels,

@@ -71,7 +71,11 @@ def _check_estimator(model: Any) -> None:
 
 
 def _check_kernel_machine(model: Any, n_classes: int, n_features: int) -> None:
-    precomputed, n_pairs = model.kernel == "precomputed", n_classes * (n_classes - 1) // 2
+    fitted = model.kernel_params_
+    _require(isinstance(fitted, dict) and fitted.keys() == {"kernel", "degree", "coef0"}, "kernel_params_")
+    _require(all(model._rules[name].accepts(value) for name, value in fitted.items()), "kernel_params_")
+    _require(model._rules["tol"].accepts(model.tol_), "tol_")
+    precomputed, n_pairs = fitted["kernel"] == "precomputed", n_classes * (n_classes - 1) // 2
     n_vectors = len(_indices(model, "support_", n_features if precomputed else np.inf))
     if not precomputed:
         _floats(model, "support_vectors_", n_vectors, n_features, may_be_sparse=True)

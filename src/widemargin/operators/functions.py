@@ -137,7 +137,7 @@ def _polynomial(gamma: float, coef0: float, degree: int) -> KernelFunction:
         Polynomial(coef0, degree),
         math.sqrt(gamma),
         growth=lambda length: max(degree, 1) * (length + abs(coef0)) ** degree,
-        positive_definite=coef0 >= 0 or degree <= 1,
+        positive_definite=coef0 >= 0 or degree == 0,
     )
 
 

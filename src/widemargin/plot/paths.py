@@ -11,6 +11,7 @@ from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
+from widemargin.estimators.state import fitted_kernel
 from widemargin.plot import style
 from widemargin.plot.scene import unwrap
 
@@ -74,7 +75,7 @@ def _hold_out(model: Any, X: Any, y: Any) -> tuple[Any, Any, tuple[Any, Any]]:
     sizes = np.unique(np.asarray(y), return_counts=True)[1]
     strata = y if is_classifier(model) and sizes.min() > 1 and sizes.sum() >= 4 * len(sizes) else None
     kept, _ = train_test_split(np.arange(len(y)), stratify=strata, random_state=0)
-    if getattr(model, "kernel", None) == "precomputed":
+    if fitted_kernel(model) == "precomputed":
         X = np.asarray(X)[:, kept]
     X, X_validation, y, y_validation = train_test_split(X, y, stratify=strata, random_state=0)
     return X, y, (X_validation, y_validation)

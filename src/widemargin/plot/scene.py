@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from widemargin.estimators.kernel_machine import KernelMachine
 from widemargin.estimators.linear_base import LinearModel
+from widemargin.estimators.state import fitted_kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 
 _SCORES_AT_A_TIME = 2**22
@@ -105,7 +106,7 @@ class Scene:
         found, estimator = np.zeros(len(self), dtype=bool), self.estimator
         if getattr(estimator, "shape_fit_", (0,))[0] != len(self) or not len(estimator.support_):
             return found
-        if estimator.kernel != "precomputed" and not callable(estimator.kernel):
+        if (kernel := fitted_kernel(estimator)) != "precomputed" and not callable(kernel):
             probes = np.unique(np.linspace(0, len(estimator.support_) - 1, 50).astype(np.int64))
             here = dense(self.prepare(take(self.X, estimator.support_[probes])))
             if not np.allclose(here, dense(estimator.support_vectors_[probes]), rtol=1e-5):

@@ -63,8 +63,8 @@ def _cells(model: Any) -> tuple[pd.DataFrame, dict[str, float], str]:
         model = model[-1]
     if cells := getattr(model, "training", {}).get("search"):
         chosen = _numbers({"C": model.estimator.C, "gamma": model.estimator.gamma_})
-        balanced = "balanced " if getattr(model.estimator, "class_weight", None) == "balanced" else ""
-        return pd.DataFrame(cells), chosen, "RMSE" if model.target.task == "regression" else f"{balanced}accuracy"
+        weighted = "weighted " if getattr(model.estimator, "class_weight", None) else ""
+        return pd.DataFrame(cells), chosen, "RMSE" if model.target.task == "regression" else f"{weighted}accuracy"
     if not hasattr(model, "cv_results_"):
         raise ValueError(f"This {type(model).__name__} holds no search. Fit SVCCV, SVRCV or GridSearchCV first.")
     results, metric = model.cv_results_, "score" if "mean_test_score" in model.cv_results_ else model.refit

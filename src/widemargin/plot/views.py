@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from widemargin.estimators.state import fitted_kernel
 from widemargin.plot.scene import Scene, dense
 from widemargin.plot.style import literal
 from widemargin.runtime.arrays import Array, Vector
@@ -34,9 +35,9 @@ def chosen_columns(scene: Scene, features: Any, count: int) -> list[int] | None:
     """The `count` columns that were asked for, or all of them if they are numbers and no more than that."""
     names = scene.column_names
     if features is None:
-        fits = 0 < len(names) <= count and getattr(scene.estimator, "kernel", None) != "precomputed"
+        fits = 0 < len(names) <= count and fitted_kernel(scene.estimator) != "precomputed"
         return list(range(len(names))) if fits and all(_is_numeric(scene.X, at) for at in range(len(names))) else None
-    if getattr(scene.estimator, "kernel", None) == "precomputed":
+    if fitted_kernel(scene.estimator) == "precomputed":
         raise ValueError("A precomputed kernel has no features to choose from.")
     wanted = [features] if np.isscalar(features) else list(features)
     places = []
@@ -111,7 +112,7 @@ def _repeated(row: Any, count: int, columns: Sequence[int], values: Array) -> An
 
 def _allowed(scene: Scene, features: Any) -> Any:
     """The page reaches past the data, and so perhaps below zero, where the chi2 kernel is not defined."""
-    if getattr(scene.estimator, "kernel", None) != "chi2":
+    if fitted_kernel(scene.estimator) != "chi2":
         return features
     return features.maximum(0) if sparse.issparse(features) else np.maximum(features, 0)
 
@@ -160,7 +161,7 @@ def through_class_means(scene: Scene) -> View:
         return pd.DataFrame(features, columns=scene.features.columns) if is_named else features
 
     points = matrix @ directions.T - directions @ centre
-    is_shaded = matrix.shape[1] <= _WIDEST_PLANE and getattr(scene.estimator, "kernel", None) != "precomputed"
+    is_shaded = matrix.shape[1] <= _WIDEST_PLANE and fitted_kernel(scene.estimator) != "precomputed"
     note = "A projection on the plane of the class means" + (",\nshaded as the model is on that plane" * is_shaded)
     return View(points, ("direction 1", "direction 2"), lift if is_shaded else None, is_slice=True, note=note)
 

@@ -8,6 +8,13 @@ from contextlib import ExitStack, contextmanager
 from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.threads import Threads
 
+# Past its limit a job still gives each problem one round, but for no longer than this many seconds in all.
+_GRACE = 0.3
+
+
+class Overdue(Exception):
+    """Abandons work that is of no use unless it is finished, once the time has run out."""
+
 
 class Job:
     """A piece of work that owns a share of the progress bar."""
@@ -25,10 +32,22 @@ class Job:
         advance = self._advance
         return Job(self.threads, self._deadline, None if advance is None else lambda step: advance(step * share))
 
+    def leaving(self, seconds: float) -> "Job":
+        """The same job, ending early enough to leave time for what must follow it."""
+        return Job(self.threads, self._deadline - seconds, self._advance)
+
     def out_of_time(self) -> bool:
         """Call between bursts. It also leaves the thread's work when the fit was interrupted."""
         self.threads.checkpoint()
         return time.perf_counter() > self._deadline
+
+    def overdue(self) -> bool:
+        """Whether it is too late even to begin a problem."""
+        return self.out_of_time() and self.seconds_left() < -_GRACE
+
+    def abandon_if_overdue(self) -> None:
+        if self.overdue():
+            raise Overdue
 
     def seconds_left(self) -> float:
         return self._deadline - time.perf_counter()

@@ -10,13 +10,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from widemargin.operators.kernel import Kernel, empty_block
+from widemargin.operators.kernel import ROUNDING, Kernel, empty_block
 from widemargin.operators.stored import gather_into
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit, linked
 from widemargin.runtime.job import Job
 from widemargin.solvers.certificate import Bounds, measure
-from widemargin.solvers.ladder import POLISH, widest_gap
+from widemargin.solvers.ladder import POLISH, POLISHED_HIDDEN, widest_gap
 from widemargin.solvers.problem import Problem, Settings, Solution
 from widemargin.solvers.report import Report
 from widemargin.solvers.smo import smo, update_gradient
@@ -44,8 +44,9 @@ def solve_batch(kernel: Kernel, problems: Sequence[Problem], settings: Settings,
     table[SCALE] = column_scales[rows]
     aim = min(settings.tol, POLISH) if settings.polish else settings.tol
     gap = _POLISHED_GAP if settings.polish else widest_gap(settings.tol)
-    largest_spread = settings.tol / (100 * _ROUNDING * row_scales[distinct].max())
-    limits = aim, gap if kernel.positive_definite else np.inf, largest_spread
+    largest_scale = float(row_scales[distinct].max())
+    largest_spread = settings.tol / (100 * _ROUNDING * largest_scale)
+    limits = aim, gap if kernel.positive_definite else np.inf, largest_spread, ROUNDING[8] * largest_scale
     gram = kernel.in_float64().block(distinct)
 
     def burst(first: int, last: int) -> None:
@@ -85,17 +86,18 @@ def _solve(
     places: Indices,
     ends: Indices,
     tables: Array,
-    limits: tuple[float, float, float],
+    limits: tuple[float, float, float, float],
     outcomes: Array,
     first: int,
     last: int,
 ) -> None:
-    aim, widest, largest_spread = limits
+    aim, widest, largest_spread, noise = limits
     no_errors, intercept = np.empty(0), np.empty(1)
     for k in range(first, last):
         start, size = ends[k], ends[k + 1] - ends[k]
         _gather_into(gram, places[start : start + size], places[start : start + size], block, 0, size)
         table, slots, zeros = np.empty((6, size)), np.empty(size, np.int64), np.empty(size)
+        errors = np.empty(size)
         for i in range(size):
             for field in range(6):
                 table[field, i] = tables[field, start + i]
@@ -108,13 +110,16 @@ def _solve(
             _update_gradient(block, slots, table, zeros)
             high, low, spread, score_range, _, _ = _survey_table(table, 1, no_errors)
             steps, violation, intercept[0] = steps + taken, max(high[0] - low[0], 0.0), (high[0] + low[0]) / 2
-            norm, loss, excess = _measure(table, 1, intercept, 1.0)
+            for i in range(size):
+                errors[i] = noise * spread
+            norm, loss, excess, hidden = _measure(table, 1, intercept, errors)
             wanted = aim * min(1.0, score_range)
-            solved = violation <= 0.9 * wanted and excess <= widest * abs(norm + loss) and spread <= largest_spread
+            resolved = spread <= largest_spread and hidden <= POLISHED_HIDDEN * abs(norm + loss)
+            solved = violation <= 0.9 * wanted and excess <= widest * abs(norm + loss) and resolved
             outcome: Vector = outcomes[k]
             outcome[0], outcome[1], outcome[2], outcome[3] = solved, steps, violation, intercept[0]
             outcome[4], outcome[5], outcome[6] = norm, loss, excess
-            if solved or not reached:
+            if solved or not (reached and resolved):
                 break
             goal = min(wanted, goal * min(1 / 3, max(1e-3, widest * abs(norm + loss) / (2 * excess))))
         for i in range(size):

@@ -1,9 +1,8 @@
-"""Bound the optimal objective from both sides.
+"""Bound the optimal objective from both sides, by the model that the caller receives.
 
-For any stretch s and multipliers b, the model s·β has the primal value ½s²·βᵀKβ + Σ max(u·upper, u·lower), where
-u = p − s·Kβ − b. That exceeds the dual value of β by ½(s − 1)²·βᵀKβ + Σ [max(u·upper, u·lower) − u·β], a sum in
-which nothing cancels. Multipliers of non-zero sums count as part of p, which gives the ν and one-class models the
-objectives of their equivalent C problems.
+With multipliers b, the model β has the primal value ½βᵀKβ + Σ max(u·upper, u·lower), where u = p − Kβ − b. That
+exceeds the dual value of β by Σ [max(u·upper, u·lower) − u·β], a sum in which nothing cancels. Multipliers of
+non-zero sums count as part of p, which gives the ν and one-class models the objectives of their equivalent C problems.
 """
 
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, UPPER, Variables, group_of
+from widemargin.solvers.variables import BETA, GRADIENT, LINEAR, LOWER, UPPER, group_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,9 @@ class Bounds:
     norm: float
     loss: float
     excess: float
+    """The primal value less the dual one."""
+    hidden_loss: float = 0.0
+    """The loss that rounding may hide, on rows that lie within their error of the margin."""
 
     @property
     def primal(self) -> float:
@@ -30,37 +32,31 @@ class Bounds:
         return self.primal - self.excess
 
     @property
+    def size(self) -> float:
+        return max(abs(self.primal), abs(self.dual))
+
+    @property
     def gap(self) -> float:
-        return self.excess / max(abs(self.primal), abs(self.dual)) if self.excess else 0.0
-
-
-def bound(variables: Variables, multipliers: Vector, intercept: float, violation: float, enough: float) -> Bounds:
-    """The model's own bounds if their gap is within `enough`, or else those of the model slightly stretched.
-
-    A large C multiplies the hinge left on rows that lie within `violation` of the margin; the stretch clears them.
-    """
-    best = Bounds(*measure(variables.table, variables.groups, multipliers, 1.0))
-    for share in (0.51, 1.0):
-        if best.gap > enough:
-            stretched = multipliers + share * violation * intercept
-            other = Bounds(*measure(variables.table, variables.groups, stretched, 1 + share * violation))
-            best = min(best, other, key=lambda bounds: bounds.excess)
-    return best
+        return self.excess / self.size if self.excess else 0.0
 
 
 @jit
-def measure(table: Array, groups: int, multipliers: Vector, stretch: float) -> tuple[float, float, float]:
+def measure(table: Array, groups: int, multipliers: Vector, errors: Vector) -> tuple[float, float, float, float]:
+    """The fields of `Bounds`. `errors` holds each gradient's allowance for rounding."""
     largest = 0.0
     for i in range(table.shape[1]):
         largest = max(largest, abs(table[BETA, i]))
-    square = loss = excess = 0.0
+    square = loss = excess = hidden = 0.0
     for i in range(table.shape[1]):
         beta, score = table[BETA, i], table[LINEAR, i] - table[GRADIENT, i]
-        residual = table[GRADIENT, i] - multipliers[group_of(table[UPPER, i], groups)] - (stretch - 1) * score
-        limit = table[UPPER, i] if residual > 0 else table[LOWER, i]
-        if abs(limit) == np.inf:  # A hard constraint equals a penalty of any size above the largest coefficient.
-            limit = 2 * largest if limit > 0 else -2 * largest
+        residual = table[GRADIENT, i] - multipliers[group_of(table[UPPER, i], groups)]
+        # A hard constraint equals a penalty of any size above the largest coefficient.
+        upper = table[UPPER, i] if table[UPPER, i] < np.inf else 2 * largest
+        lower = table[LOWER, i] if table[LOWER, i] > -np.inf else -2 * largest
+        limit = upper if residual > 0 else lower
         square += beta * score
         loss += residual * limit
         excess += residual * (limit - beta)
-    return stretch**2 * square / 2, loss, excess + (stretch - 1) ** 2 * abs(square) / 2
+        # Half of such errors point towards the loss.
+        hidden += max(errors[i] - abs(residual), 0.0) * (upper - lower) / 2
+    return square / 2, loss, excess, hidden

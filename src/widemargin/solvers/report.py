@@ -22,7 +22,7 @@ class Report:
         "converged" means that a float64 check over all rows finds the tolerance met. "stalled" means that float64
         cannot resolve the problem that finely.
     primal, dual : float
-        An upper and a lower bound on the optimal objective.
+        An upper and a lower bound on the optimal objective. `primal` is the objective of the fitted model itself.
     norm, loss : float
         The two terms of `primal`: ½‖w‖² (or the L1 norm) and the weighted loss.
     gap : float or None
@@ -37,6 +37,8 @@ class Report:
         Whether the last check ran in float64, or in float32 with its error measured in float64 and allowed for.
     pairs : tuple of Report
         With several classes, the report of each binary problem, in the order of `intercept_`. Otherwise empty.
+    degenerate : bool
+        Whether the model fits its training rows no better than a constant score, as when the optimum is w = 0.
     """
 
     status: Status
@@ -50,6 +52,7 @@ class Report:
     seconds: float
     verified: Verification = "float64"
     pairs: tuple["Report", ...] = field(default=(), repr=False)
+    degenerate: bool = False
 
 
 def combine(reports: Sequence[Report], seconds: float) -> Report:
@@ -69,4 +72,5 @@ def combine(reports: Sequence[Report], seconds: float) -> Report:
         seconds=seconds,
         verified="audit" if any(report.verified == "audit" for report in reports) else "float64",
         pairs=tuple(reports),
+        degenerate=any(report.degenerate for report in reports),
     )

@@ -1,5 +1,6 @@
 """From examples to a model: tune on a sample, fit on everything, then score by cross-validation."""
 
+import math
 import time
 import warnings
 from collections.abc import Callable, Iterator
@@ -27,6 +28,7 @@ TUNING_ROWS, SCORING_ROWS = 5_000, 20_000
 _FOLDS_OF_A_SAMPLE = 3
 # Of --max-time, for each stage of the search.
 _TUNING_SHARE = 0.3
+_SAVING_A_PAIR = 3e-5  # Seconds to write each class pair's report, which --max-time must leave.
 # More rows support a narrower kernel than a small sample does: on covtype, four times gamma gains two points.
 _NARROWER = (1, 2, 4, 8)
 # Rows with this many sparse features, such as texts, are as good as separable: a curved boundary only costs time.
@@ -44,15 +46,21 @@ class _Session:
     def is_early(self) -> bool:
         return self.max_time is None or time.perf_counter() - self.started < _TUNING_SHARE * self.max_time
 
+    def is_over(self) -> bool:
+        return self.max_time is not None and time.perf_counter() - self.started >= self.max_time
+
     def time_limit(self, share: float) -> float | None:
         """A share of the time that is left."""
         return self.max_time and max(share * (self.started + self.max_time - time.perf_counter()), 1e-3)
 
 
-def train(examples: Examples, recipe: Recipe, say: Callable[[str], None], verbose: bool = False) -> PreparedModel:
-    """`say` hears of each stage, and `verbose` shows their progress bars."""
+def train(
+    examples: Examples, recipe: Recipe, say: Callable[[str], None], verbose: bool = False, started: float | None = None
+) -> PreparedModel:
+    """`say` hears of each stage, and `verbose` shows their progress bars. The time limit counts from `started`."""
     recipe.check(examples.target)
-    session = _Session(time.perf_counter(), recipe.max_time, verbose)
+    saving = _SAVING_A_PAIR * math.comb(len(examples.target.classes), 2)
+    session = _Session(started or time.perf_counter(), recipe.max_time and max(recipe.max_time - saving, 1e-3), verbose)
     recipe = replace(recipe, kernel=recipe.kernel or _default_kernel(examples, recipe))
     sample, search = examples.take(sample_rows(examples.strata, SCORING_ROWS)), None
     if _has_open_choices(examples, recipe):
@@ -146,18 +154,19 @@ def _tune(
     if is_regression:
         fixed["epsilons"] = None if recipe.epsilon is None else recipe.epsilon / model.target_spread
     grid = {name: [value] for name, value in fixed.items() if value is not None}
-    balanced = "balanced_accuracy" if recipe.class_weight == "balanced" else None
     search_class: Any = SVRCV if is_regression else SVCCV
     search = search_class(
         **(grid if gammas is None else grid | {"gammas": gammas}),
         **recipe.shared_parameters(sample.target),
-        scoring="neg_root_mean_squared_error" if is_regression else balanced,
+        scoring="neg_root_mean_squared_error" if is_regression else None,
         cv=folds,
         max_time=session.time_limit(_TUNING_SHARE),
         verbose=session.verbose,
     )
     with _saying_when_time_ran_out("the search, which may have missed the best parameters"):
         search.fit(features, y)
+    if np.isnan(search.best_score_):  # There was no time to score any setting.
+        return recipe, None
     results = search.cv_results_
     units = {"C": 1.0, "gamma": 1.0, "epsilon": model.target_spread}
 
@@ -170,8 +179,9 @@ def _tune(
 
 
 def _cross_validate(sample: Examples, recipe: Recipe, n_rows: int, session: _Session) -> dict[str, Any]:
-    """Every row is predicted by a model, and a preparation, that saw neither it nor a row identical to it."""
-    groups = twin_groups(sample.values)
+    """Every row is predicted by a model, and a preparation, that saw neither it nor, with a target, a copy of it."""
+    # A one-class model learns where rows crowd. Holding out all the copies of a common row would make it a rare one.
+    groups = np.arange(len(sample)) if sample.target.task == "one-class" else twin_groups(sample.values)
     n_distinct = len(np.unique(groups))
     if n_distinct < 2:
         raise ValueError("All rows have the same features.")
@@ -195,6 +205,8 @@ def _cross_validate(sample: Examples, recipe: Recipe, n_rows: int, session: _Ses
 
 
 def _held_out_answers(part: Examples, values: Matrix, recipe: Recipe, n_rows: int, session: _Session) -> Any:
+    if session.is_over():
+        raise ValueError("--max-time ran out.")
     if recipe.budget is not None:  # Total slack grows with the number of rows.
         recipe = replace(recipe, budget=recipe.budget * len(part) / n_rows)
     with warnings.catch_warnings():

@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from widemargin.operators.kernel import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import Job
+from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.ladder import SMALL
+from widemargin.training.centroids import complete
 from widemargin.training.family import Family, Relatives, fit_family
 from widemargin.training.folds import Fold, HeldOut, fold_weights
 from widemargin.training.pairs import Coefficients, Problems
@@ -22,6 +24,7 @@ _FOLDS = 5
 _ENOUGH_ROWS = 650
 # A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
 _FOLD_TOLERANCE = 0.03
+_USUAL_SLOPE = -2.0  # For a fit with no time left to calibrate: a row on the margin is then 88% sure.
 
 
 def fit_calibrated(
@@ -38,17 +41,25 @@ def fit_calibrated(
         data = replace(data, settings=replace(data.settings, tol=max(data.settings.tol, _FOLD_TOLERANCE)))
     small = None if guesses else fit_small_pairs(problems, formulation, job.part(0.0))
 
-    def work(position: int, kernel: Kernel, share: Job) -> tuple[Machine, Relatives]:
+    def work(position: int, kernel: Kernel, share: Job) -> tuple[Machine, Relatives | None]:
         task = problems.task(position, kernel, share.part(0.5), guesses[position] if guesses else None)
-        fitted = small[position] if small else problems.solve(formulation, task)
-        family = Family(np.array([_equivalent_cost(task, fitted)]), fit_intercept=fit_intercept)
-        relatives = fit_family(replace(task, data=data, guess=None), weights[:, task.rows], family, fitted)
+        fitted = (small and small[position]) or problems.solve(formulation, task)
+        family, relatives = Family(np.array([_equivalent_cost(task, fitted)]), fit_intercept=fit_intercept), None
+        with suppress(Overdue):
+            relatives = fit_family(replace(task, data=data, guess=None), weights[:, task.rows], family, fitted)
         share.progress(1.0)
-        return problems.on_original_rows(fitted), relatives
+        return fitted, relatives
 
-    machines, relatives = zip(*problems.each(problems.open(job), job, work), strict=True)
-    sigmoids = _sigmoids(problems, folds, HeldOut(problems, relatives, 1, job), with_offset)
-    return list(machines), sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
+    results = problems.each(problems.open(job), job, work)
+    found = [result[0] if result else small[position] if small else None for position, result in enumerate(results)]
+    machines = complete(problems, [each and problems.on_original_rows(each) for each in found], formulation, job)
+    relatives = [result[1] for result in results if result and result[1]]
+    if len(relatives) == len(machines):
+        with suppress(Overdue):
+            sigmoids = _sigmoids(problems, folds, HeldOut(problems, relatives, 1, job), with_offset, job)
+            return machines, sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
+    machines[0] = replace(machines[0], report=replace(machines[0].report, status="max_time"))
+    return machines, np.full(len(machines), _USUAL_SLOPE), np.zeros(len(machines))
 
 
 def _equivalent_cost(task: Task, fitted: Machine) -> float:
@@ -73,7 +84,7 @@ def _folds(problems: Problems) -> list[Fold]:
     return [Fold(problems.weights * (fold_of != fold), rows[fold_of[rows] == fold]) for fold in range(needed)]
 
 
-def _sigmoids(problems: Problems, folds: Sequence[Fold], held_out: HeldOut, with_offset: bool) -> Array:
+def _sigmoids(problems: Problems, folds: Sequence[Fold], held_out: HeldOut, with_offset: bool, job: Job) -> Array:
     labels, weights, classes = problems.targets, problems.sample_weights, len(problems.classes or ())
     pair_of = np.zeros((classes, classes), np.int64)
     pair_of[np.triu_indices(classes, 1)] = np.arange(len(problems.pairs))
@@ -94,6 +105,7 @@ def _sigmoids(problems: Problems, folds: Sequence[Fold], held_out: HeldOut, with
     members = [np.flatnonzero(labels == label) for label in range(classes)]
     sigmoids = np.empty((len(problems.pairs), 2))
     for position, (first, second) in enumerate(problems.pairs):
+        job.abandon_if_overdue()
         rows = np.concatenate([members[first], members[second]])
         scores = np.concatenate([against[members[first], second], against[members[second], first]])
         rows, scores = rows[~np.isnan(scores)], scores[~np.isnan(scores)]

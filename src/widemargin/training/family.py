@@ -51,6 +51,7 @@ class Relatives:
 
 def fit_family(task: Task, weights: Array, family: Family, seed: Machine | None = None) -> Relatives:
     """`weights` has a row for each fold. Each fold starts from `seed`, a model of all the task's rows."""
+    task.job.abandon_if_overdue()
     solver = _FamilySolver(task, family, len(weights) * len(family.costs))
     if seed is not None:
         solver.start_from(seed)
@@ -120,6 +121,7 @@ class _FamilySolver:
         series, first = self._series(weights[folds.start : folds.stop]), folds.start * len(self._family.costs)
         normals, unfinished, k, count = {}, [], 1, len(self._task.rows)
         while k < len(series.parents):
+            self._task.job.abandon_if_overdue()
             nearly = False
             if self.gram is not None and not self._task.job.out_of_time():
                 arrays = series.linear, series.lower, series.upper, series.parents, series.beta, series.scores

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.expansion import UNAUDITED
 from widemargin.operators.kernel import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import Job
+from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.ladder import SMALL
 from widemargin.training.family import Family, Relatives, fit_family
 from widemargin.training.kernels import take_rows
@@ -42,7 +42,10 @@ def fit_folds(problems: Problems, folds: Sequence[Fold], family: Family, job: Jo
         share.progress(1.0)
         return relatives
 
-    return problems.each(problems.open(job), job, work)
+    relatives = problems.each(problems.open(job), job, work)
+    if None in relatives:
+        raise Overdue
+    return cast(list[Relatives], relatives)
 
 
 class HeldOut:
@@ -57,6 +60,7 @@ class HeldOut:
         self, fold: int, rows: Indices, reduce: Callable[[Array], Array], tolerance: float | None
     ) -> list[Array]:
         """For each setting, what `reduce` makes of the fold's scores of shape (pairs, rows)."""
+        self._job.abandon_if_overdue()
         data, first, pairs = self._data, fold * self._settings, len(self._relatives)
         if isinstance(data.X, ShardedRows) and len(rows) > (step := data.X.batch):
             parts = (self.scores(fold, rows[at : at + step], reduce, tolerance) for at in range(0, len(rows), step))
@@ -67,6 +71,7 @@ class HeldOut:
             return [self._scorer(k, k + 1).apply(X, self._intercepts[k], tolerance, threads, reduce) for k in models]
 
         def reduce_each(scores: Array) -> Array:
+            self._job.abandon_if_overdue()
             return np.stack([reduce(part) for part in scores.reshape(self._settings, pairs, -1)], axis=1)
 
         intercepts = self._intercepts[first : first + self._settings].ravel()

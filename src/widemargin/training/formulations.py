@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widemargin.runtime.arrays import Vector
+from widemargin.solvers.constant import beats_constant, may_be_constant
 from widemargin.solvers.problem import Problem, Solution
 from widemargin.solvers.starts import fill
 from widemargin.training.routes import machine, solve
@@ -14,6 +15,20 @@ from widemargin.training.task import Machine, Task
 def _signed_bounds(signs: Vector, limits: Vector) -> tuple[Vector, Vector]:
     signed = signs * limits
     return np.minimum(signed, 0.0), np.maximum(signed, 0.0)
+
+
+def as_degenerate(fitted: Machine) -> Machine:
+    return replace(fitted, report=replace(fitted.report, degenerate=True))
+
+
+def _beats_constant(problem: Problem, solution: Solution) -> bool:
+    return beats_constant(solution.report.loss, problem.linear, problem.lower, problem.upper, problem.groups > 0)
+
+
+def follows_targets(task: Task, scores: Vector) -> bool:
+    """Whether the scores rise with the targets. Those of an indefinite kernel can be constant, or fall."""
+    deviations = task.weights * (task.targets - np.average(task.targets, weights=task.weights))
+    return bool(deviations @ scores > 1e-12 * (np.abs(deviations) @ np.abs(scores)))
 
 
 @dataclass(frozen=True)
@@ -31,7 +46,12 @@ class SoftMargin:
         return self.read(task, solve(task, self.problem(task)))
 
     def read(self, task: Task, solution: Solution) -> Machine:
-        return machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        fitted = machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        if task.kernel.positive_definite:
+            useful = not may_be_constant(solution.report) or _beats_constant(self.problem(task), solution)
+        else:
+            useful = follows_targets(task, task.targets - solution.gradient)
+        return fitted if useful else as_degenerate(fitted)
 
 
 def nearest_hull_points(task: Task, limits: Vector, total: float) -> Problem:
@@ -43,47 +63,26 @@ def nearest_hull_points(task: Task, limits: Vector, total: float) -> Problem:
     return Problem(task.rows, 0 * start, *_signed_bounds(task.targets, limits), start, groups=2, unit="margin")
 
 
-def hulls_overlap(solution: Solution) -> bool:
+def hull_margin(solution: Solution) -> float:
+    """Half the difference between the scores of the margin's two edges. An indefinite kernel can make it negative."""
     first, second = solution.multipliers
-    return solution.report.status == "stalled" and bool(second - first <= 2 * solution.uncertainty)
+    return float(second - first) / 2
+
+
+def hulls_overlap(solution: Solution) -> bool:
+    return solution.report.status in ("converged", "stalled") and hull_margin(solution) <= solution.uncertainty
 
 
 def between_hulls(task: Task, solution: Solution, limits: Vector) -> Machine:
     """The boundary midway between the nearest points, scaled so that the margin's edges score ±1."""
-    first, second = solution.multipliers
-    # A fit that was stopped early may have no margin yet; the distance between its two points then sets the scale.
-    margin = (
-        (second - first) / 2 if second > first else -(solution.beta @ solution.gradient) / np.abs(solution.beta).sum()
-    )
-    return machine(task, solution, limits, (first + second) / 2, 1 / margin if margin > 0 else 1.0)
+    margin = hull_margin(solution)
+    if margin <= 0:  # A fit that was stopped early may have no margin yet; the distance between its points serves.
+        margin = -(solution.beta @ solution.gradient) / np.abs(solution.beta).sum()
+    scale = 1 / margin if margin > 0 else 1.0
+    return replace(machine(task, solution, limits, solution.multipliers.mean(), scale), penalty=float(scale))
 
 
-@dataclass(frozen=True)
-class NuMargin:
-    """The soft margin at whichever C puts a share ν of the weight, at most, inside the margin."""
-
-    nu: float
-
-    def fit(self, task: Task) -> Machine:
-        total = task.weights.sum()
-        largest = 2 * min(task.weights[task.targets > 0].sum(), task.weights[task.targets < 0].sum()) / total
-        # Too small a ν lets the reduced hulls overlap, and the only optimum is then w = 0, which is of no use.
-        for step in (0, 1 / 8, 1 / 2, 1):
-            nu = self.nu + step * (largest - self.nu)
-            solution = solve(task, nearest_hull_points(task, task.weights, nu * total / 2))
-            if not hulls_overlap(solution):
-                break
-        fitted = between_hulls(task, solution, task.weights)
-        if not step:
-            return fitted
-        remedy = (
-            f"nu={self.nu} leaves no margin that float64 can resolve between {task.subject}, which overlap too much, "
-            f"so they were fitted with nu={nu:.3g}. Raise nu, or use SVC."
-        )
-        return replace(fitted, report=replace(fitted.report, status="stalled"), remedy=remedy)
-
-
-def _tube(task: Task, limits: Vector, epsilon: float, start: Vector, groups: int) -> Problem:
+def tube(task: Task, limits: Vector, epsilon: float, start: Vector, groups: int) -> Problem:
     """The first half of the variables pulls f up towards targets above the tube, and the second half down."""
     signs = np.repeat([1.0, -1.0], len(task.rows))
     linear, bounds = np.tile(task.targets, 2) - signs * epsilon, _signed_bounds(signs, np.tile(limits, 2))
@@ -97,23 +96,23 @@ class EpsilonTube:
     C: float
     epsilon: float
 
-    def fit(self, task: Task) -> Machine:
-        limits = self.C * task.weights
-        solution = solve(task, _tube(task, limits, self.epsilon, np.zeros(len(task.rows)), groups=1))
-        return machine(task, solution, limits, solution.multipliers[0])
-
-
-@dataclass(frozen=True)
-class NuTube:
-    """The same at whichever ε leaves a share ν of the weight, at most, outside the tube."""
-
-    C: float
-    nu: float
+    def problem(self, task: Task) -> Problem:
+        return tube(task, self.C * task.weights, self.epsilon, np.zeros(len(task.rows)), groups=1)
 
     def fit(self, task: Task) -> Machine:
-        limits = self.C * task.weights
-        solution = solve(task, _tube(task, limits, 0.0, fill(limits, self.nu * limits.sum() / 2), groups=2))
-        return machine(task, solution, limits, solution.multipliers.mean())
+        return self.read(task, solve(task, self.problem(task)))
+
+    def read(self, task: Task, solution: Solution) -> Machine:
+        fitted = machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        return fitted if self.is_useful(task, solution) else as_degenerate(fitted)
+
+    def is_useful(self, task: Task, solution: Solution) -> bool:
+        """Whether the fit does better than a constant, or the targets are constant themselves."""
+        if not task.kernel.positive_definite and solution.scores is not None:
+            useful = follows_targets(task, solution.scores[: len(task.rows)])
+        else:
+            useful = not may_be_constant(solution.report) or _beats_constant(self.problem(task), solution)
+        return useful or not np.ptp(task.targets)
 
 
 @dataclass(frozen=True)
@@ -128,7 +127,9 @@ class Support:
         farthest_first = np.argsort(-task.kernel.rounding_scales()[1][task.rows], kind="stable")
         start = task.weights if self.nu == 1 else fill(task.weights, self.nu * task.weights.sum(), farthest_first)
         solution = solve(task, Problem(task.rows, zeros, zeros, task.weights, start))
-        # Rows on the boundary are inliers, however their scores round.
-        intercept = solution.multipliers[0]
-        intercept += solution.uncertainty - solution.report.violation / 2 + 1e-12 * abs(intercept)
-        return machine(task, solution, task.weights, intercept)
+        fitted = machine(task, solution, task.weights, solution.multipliers[0])
+        if solution.report.status not in ("converged", "stalled"):
+            return fitted
+        at_origin = task.kernel.positive_definite and -solution.multipliers[0] <= solution.uncertainty
+        vanishes = at_origin or not solution.report.norm
+        return as_degenerate(fitted) if vanishes else fitted

@@ -10,9 +10,10 @@ from widemargin.operators.feature_storage import prepare
 from widemargin.operators.kernel import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.ladder import SMALL
+from widemargin.solvers.problem import Solution
 from widemargin.training import low_rank
 from widemargin.training.formulations import SoftMargin, between_hulls, hulls_overlap, nearest_hull_points
-from widemargin.training.routes import kernel_size, solve
+from widemargin.training.routes import kernel_size, machine, solve
 from widemargin.training.separation import NARROWEST_MARGIN, has_few_columns, scaled_alike, separate
 from widemargin.training.task import Machine, Task
 
@@ -62,8 +63,26 @@ def _hyperplane(task: Task, fit_intercept: bool) -> Machine:
     if found and not found.separable:
         raise _inseparable(task, task.rows[found.places], found.beta, found.widest / factors.min())
     penalty = 2 * float(np.sum((factors * found.w) ** 2)) if found else 1.0
-    fitted = SoftMargin(penalty, fit_intercept).fit(replace(task, weights=np.ones(len(task.rows))))
-    return replace(fitted, limits=np.full(len(fitted.rows), np.inf))
+    return _without_slack(task, _exact_penalty(task, penalty, fit_intercept))
+
+
+def _exact_penalty(task: Task, penalty: float, fit_intercept: bool) -> Solution:
+    """The soft margin at a penalty that no row should reach, with room in `tol` for `_without_slack`."""
+    settings = replace(task.data.settings, tol=task.data.settings.tol / 4)
+    task = replace(task, data=replace(task.data, settings=settings), weights=np.ones(len(task.rows)))
+    return solve(task, SoftMargin(penalty, fit_intercept).problem(task))
+
+
+def _without_slack(task: Task, solution: Solution) -> Machine:
+    """Scale the model until no row falls short of the margin, so that ½‖w‖² alone is its objective."""
+    report, intercept, scale = solution.report, solution.multipliers[0], 1.0
+    slack = float((task.targets * (solution.gradient - intercept)).max())
+    if report.status == "converged" and slack > 0:
+        scale = 1 / (1 - slack)
+        norm, violation = scale**2 * report.norm, scale * (report.violation + 2 * slack)
+        gap = None if report.gap is None else max(norm - report.dual, 0.0) / norm
+        report = replace(report, primal=norm, norm=norm, loss=0.0, gap=gap, violation=violation)
+    return machine(task, replace(solution, report=report), np.full(len(task.rows), np.inf), intercept, scale)
 
 
 def _screened(task: Task, fit_intercept: bool) -> Task:
@@ -90,13 +109,12 @@ def _through_origin(task: Task) -> Machine:
     """With no hulls to compare, use the largest penalty that float64 resolves: it is exact unless a row reaches it."""
     size = max(float(scales[task.rows].max()) for scales in task.kernel.rounding_scales()) or 1.0
     penalty = 1e-4 / (ROUNDING[8] * size**2)
-    fitted = SoftMargin(penalty, fit_intercept=False).fit(replace(task, weights=np.ones(len(task.rows))))
-    total = np.abs(fitted.beta)
-    if total.max() >= penalty and fitted.report.status in ("converged", "stalled"):
-        raise _inseparable(
-            task, fitted.rows, fitted.beta, math.sqrt(abs(2 * fitted.report.norm) + 1e-4 * total.sum()) / total.sum()
-        )
-    return replace(fitted, limits=np.full(len(total), np.inf))
+    solution = _exact_penalty(task, penalty, fit_intercept=False)
+    report, sizes = solution.report, np.abs(solution.beta)
+    if sizes.max() >= penalty and report.status in ("converged", "stalled"):
+        widest = math.sqrt(abs(2 * report.norm) + 1e-4 * sizes.sum()) / sizes.sum()
+        raise _inseparable(task, task.rows, solution.beta, widest)
+    return _without_slack(task, solution)
 
 
 def _refuse_contradictions(task: Task) -> None:

@@ -1,7 +1,7 @@
 """From labels, targets and weights to linear problems, and from their answers to hyperplanes."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from widemargin.operators.feature_storage import prepare
 from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.job import Job
+from widemargin.solvers.constant import beats_constant, may_be_constant
 from widemargin.solvers.linear.multiclass import Multiclass, project
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
 from widemargin.solvers.report import Report, combine
@@ -83,7 +84,19 @@ def fit_regression(
     start = warm.start(features, 0, rows) if warm else None
     point, report = solve(features, problem, Goal(options.tol), options.max_iter, job, start)
     _record(planes, 0, features, rows, point)
-    return planes, report
+    return planes, _noting_degeneracy(problem, point, report, options) if np.ptp(problem.target) else report
+
+
+def _noting_degeneracy(problem: LinearProblem, point: Point, report: Report, options: Options) -> Report:
+    """The solvers come near w = 0 with a hinge, and reach it exactly with the other losses."""
+    if not may_be_constant(report):
+        return report
+    useful = bool(point.w[:-1].any())
+    if useful and not problem.squared:
+        above, below = problem.cost * (problem.side >= 0), -problem.cost * (problem.side <= 0)
+        linear, zeros = np.r_[problem.target - problem.epsilon, problem.target + problem.epsilon], 0 * above
+        useful = beats_constant(report.loss, linear, np.r_[zeros, below], np.r_[above, zeros], options.fit_intercept)
+    return replace(report, degenerate=not useful)
 
 
 def fit_one_against_rest(
@@ -108,11 +121,13 @@ def fit_one_against_rest(
     def fit(label: int) -> Report:
         plane, sides = 0 if binary else label, 2 * (labels == label).astype(np.int8) - 1
         weighted = costs if binary else costs * np.where(sides > 0, class_weights[label], 1.0)
+        if not binary and warm is None and job.overdue():  # Its hyperplane stays at zero, where every slack is 1.
+            return Report("max_time", float(weighted.sum()), 0.0, 0.0, float(weighted.sum()), 1.0, 2.0, 0, 0.0)
         problem = LinearProblem(sides.astype(np.float64), weighted, sides, 0.0, options.squared, options.free_intercept)
         start, part = warm.start(features, plane, rows) if warm else None, job.part(1 / len(classes))
         point, report = solver(features, problem, Goal(options.tol), options.max_iter, part, start)
         _record(planes, plane, features, rows, point)
-        return report
+        return _noting_degeneracy(problem, point, report, options)
 
     lanes = 1 if features.size * features.row_work < _LEAST_CONCURRENT_WORK else None
     reports = dict(zip(classes, job.threads.side_by_side(fit, classes, lanes), strict=True))

@@ -11,6 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cache import cached, wanted_bytes
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel import Kernel, offloaded
 from widemargin.operators.paired import SharedClasses
 from widemargin.runtime.arrays import Array, Indices, Vector
@@ -24,6 +25,7 @@ Result = TypeVar("Result")
 Coefficients = tuple[Indices, Vector]
 _THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
 _OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
+_SECONDS_A_PAIR = 1e-5  # To complete and store a model once solving has stopped.
 _NO_LIMITS = np.empty(0)
 _NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
 
@@ -89,16 +91,28 @@ class Problems:
         start = None if guess is None else self.merged.gather(*guess)[rows]
         return Task(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, tuple(classes))
 
+    def time_to_solve(self, job: Job) -> Job:
+        return job.leaving(_SECONDS_A_PAIR * (len(self.pairs) - 1))
+
+    def too_late(self, job: Job) -> bool:
+        """Whether to leave the remaining pairs to `centroids`, which needs the rows at hand."""
+        return len(self.pairs) > 1 and job.overdue() and not isinstance(self.data.X, ShardedRows)
+
     def each(
         self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf
-    ) -> list[Result]:
-        """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job."""
+    ) -> list[Result | None]:
+        """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job.
+
+        A pair that it is too late to begin gives None.
+        """
         counts = self.class_sizes
         sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
         total, budget = sum(size**2 for size in sizes), self.data.cache_bytes
         shared = SharedClasses.where_it_pays(kernel, self._members, budget)
 
-        def run(position: int) -> Result:
+        def run(position: int) -> Result | None:
+            if self.too_late(job):
+                return None
             share = job.part(sizes[position] ** 2 / total)
             if shared is not None:
                 return work(position, shared.pair(*self.pairs[position]), share)
@@ -132,12 +146,14 @@ class Problems:
         rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
         return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
 
-    def fit(self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None) -> list[Machine]:
+    def fit(
+        self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None
+    ) -> list[Machine | None]:
         return self.fit_path([formulation], job, guesses)[0]
 
     def fit_path(
         self, formulations: Sequence[Formulation], job: Job, guesses: Sequence[Coefficients] | None = None
-    ) -> list[list[Machine]]:
+    ) -> list[list[Machine | None]]:
         """For each formulation, its machines. Each starts from the one before, and they share a cache."""
 
         def work(position: int, kernel: Kernel, share: Job) -> list[Machine]:
@@ -150,4 +166,4 @@ class Problems:
 
         kernel = self.open(job)
         by_pair = self.each(kernel, job, work, _OFFLOADED_LANES if offloaded(kernel) else math.inf)
-        return [list(machines) for machines in zip(*by_pair, strict=True)]
+        return [[pair[step] if pair else None for pair in by_pair] for step in range(len(formulations))]

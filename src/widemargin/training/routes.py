@@ -28,11 +28,10 @@ def solve(task: Task, problem: Problem) -> Solution:
     # The linear solvers take the C problems: both signs, finite bounds and at most a sum of zero.
     penalised = problem.groups < 2 and problem.lower.any()
     stiffness = float((problem.upper - problem.lower).max()) * kernel_size(task) if penalised else math.inf
-    if task.guess is not None:
-        problem = replace(problem, start=start_near(problem, task.guess))
+    problem = from_guess(task, problem)
     settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
     if stiffness < math.inf and task.data.is_local_linear:
-        return _solve_linear_kernel(task, problem, stiffness)
+        return solve_if_quick(task, problem, stiffness) or solve_linear(task.data.X, problem, settings, task.job)
     # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
     stiff = (
         not small and _STIFF_WHEN_LARGE < stiffness < math.inf and stiffness * _typical_share(task) > _STIFF_WHEN_LARGE
@@ -55,19 +54,23 @@ def _typical_share(task: Task) -> float:
     return float(np.median(task.kernel.rounding_scales()[0][task.rows])) ** 2 / kernel_size(task)
 
 
-def _solve_linear_kernel(task: Task, problem: Problem, stiffness: float) -> Solution:
+def solve_if_quick(task: Task, problem: Problem, stiffness: float = 0.0) -> Solution | None:
+    """Decomposition's answer to a linear problem with few rows or many columns, if it reaches one soon."""
     X, settings = task.data.X, task.data.settings
-    count, trial = len(task.rows), None
+    count = len(task.rows)
     if count <= ladder.SMALL and stiffness < _STIFF_WHEN_SMALL:  # Decomposition has less overhead, when it is quick.
         trial = replace(settings, max_iter=_TRIAL_STEPS_A_ROW * count) if settings.max_iter is None else settings
     elif ladder.SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
         trial = settings
-    if trial is not None:
-        solution = ladder.solve(task.kernel, problem, trial, task.job)
-        status = solution.report.status
-        if status in ("converged", "max_time") or (status == "max_iter" and trial is settings):
-            return solution
-    return solve_linear(X, problem, settings, task.job)
+    else:
+        return None
+    solution = ladder.solve(task.kernel, problem, trial, task.job)
+    status = solution.report.status
+    return solution if status in ("converged", "max_time") or (status == "max_iter" and trial is settings) else None
+
+
+def from_guess(task: Task, problem: Problem) -> Problem:
+    return problem if task.guess is None else replace(problem, start=start_near(problem, task.guess))
 
 
 def _solved_on_features(task: Task, problem: Problem) -> tuple[Vector, int] | None:

@@ -37,7 +37,7 @@ class Scorer:
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
         self._weights, self._normals, self._settled = weights, normals, settled
-        self.device = choice.device
+        self._device = choice.device
 
     @cached_property
     def weights(self) -> Any:
@@ -49,16 +49,16 @@ class Scorer:
             sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
         )
         given = vectors, self.weights, self._choice.function(), Threads()
-        if self.device == "cpu":
+        if self._device == "cpu":
             return Expansion(*given, self._settled)
         try:
-            require(self.device)
+            require(self._device)
         except DeviceError as error:
             warnings.warn(f"This model predicts on the CPU here, because {error}", stacklevel=2)
             return Expansion(*given, self._settled)
         from widemargin.operators.gpu.expansion import GpuExpansion
 
-        return GpuExpansion(*given, self.device)
+        return GpuExpansion(*given, self._device)
 
     def apply(
         self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,6 +11,7 @@ from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Matrix, Vector
+from widemargin.runtime.job import Overdue
 from widemargin.training.kernels_sharded import pooled
 
 _COARSE_STEP, _FARTHEST = 2, 20  # In powers of two from the data's own scale.
@@ -34,6 +36,10 @@ class Axis:
     def around(unit: float, exponents: Sequence[int]) -> "Axis":
         return Axis([unit * 2.0**exponent for exponent in exponents], unit)
 
+    @property
+    def middle(self) -> float:
+        return sorted(self.values)[len(self.values) // 2]
+
     def near(self, value: float, step: int) -> list[float]:
         if self.unit is None:
             return list(self.values)
@@ -43,9 +49,7 @@ class Axis:
 
 def best_of(scores: dict[Cell, float]) -> Cell:
     """Ties go to the simpler model: the smaller C, then the smaller gamma, then the wider tube."""
-    top = max((score for score in scores.values() if not np.isnan(score)), default=None)
-    if top is None:
-        raise ValueError("Every setting scored NaN. Check that `scoring` suits the targets and the size of the folds.")
+    top = max(score for score in scores.values() if not np.isnan(score))
     tied = (cell for cell, score in scores.items() if score >= top - _TIE * abs(top))
     return min(tied, key=lambda cell: (cell.C, cell.gamma, -cell.epsilon))
 
@@ -70,9 +74,12 @@ def search(
         announce(batches)
         for batch in batches:
             if not (scores and out_of_time()):
-                scores.update(zip(batch, evaluate(batch), strict=True))
+                with suppress(Overdue):
+                    scores.update(zip(batch, evaluate(batch), strict=True))
 
     score([axis.values for axis in axes])
+    if all(map(np.isnan, scores.values())):
+        return scores
     for step in (_COARSE_STEP, 1):
         while any(axis.unit is not None for axis in axes):
             best = best_of(scores)

@@ -72,6 +72,10 @@ class Machine:
     """A linear model's w. Summing it from `beta` afterwards would lose digits on data far from the origin."""
     penalty: float | None = None
     """The C whose soft margin this is, where the formulation had to find it."""
+    nu: float | None = None
+    """The ν that a ν classifier was fitted with."""
+    epsilon: float | None = None
+    """The tube that a ν regression found."""
     scores: Vector | None = None
     """Σ beta·K at each of the task's rows, for related problems to start from. Finished models drop it."""
     remedy: str = ""
