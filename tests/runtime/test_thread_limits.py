@@ -6,10 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from tests.samples import clusters
 from widemargin import SVC, LinearSVC
+from widemargin.runtime import native_pools, resources
 from widemargin.runtime.native_pools import NativePools, serial_blas
 from widemargin.runtime.resources import thread_count
 
@@ -62,18 +64,18 @@ def test_the_default_follows_a_change_of_affinity():
 
 
 @needs_two_cores
-def test_a_linear_prediction_holds_blas_to_the_limit(monkeypatch):
+@pytest.mark.parametrize("model", [SVC(kernel="linear"), LinearSVC()], ids=repr)
+@pytest.mark.parametrize(
+    ("n_jobs", "numba_threads", "is_held"), [(1, 1024, True), (None, 1, True), (None, 1024, False)]
+)
+def test_a_linear_prediction_holds_blas_only_to_a_limit(model, n_jobs, numba_threads, is_held, monkeypatch):
     X, y = clusters(200, 100)
-    model, during = SVC(kernel="linear", n_jobs=1).fit(X, y), []
-
-    class Watched(np.ndarray):
-        def __matmul__(self, other):
-            during.extend(blas_threads())
-            return np.asarray(self) @ other
-
-    monkeypatch.setattr(model._scorer, "_normals", model._scorer._normals.view(Watched))
-    model.predict(np.tile(X, (10, 1)))
-    assert set(during) == {1}
+    model, counts = clone(model).set_params(n_jobs=n_jobs).fit(X, y), []
+    monkeypatch.setattr(resources, "_numba_threads", lambda: numba_threads)
+    with threadpool_limits(2, "blas"):
+        monkeypatch.setattr(native_pools, "_set_threads", lambda library, count: counts.append(count))
+        model.predict(np.tile(X, (50, 1)))
+    assert set(counts) == ({1, 2} if is_held else set())
 
 
 def test_our_hold_on_blas_lasts_until_the_last_fit_ends_and_is_no_limit_on_the_fits():

@@ -58,8 +58,12 @@ def _numba_threads() -> int:
     return int(numba.get_num_threads())
 
 
+def _limit_unknown_to_blas() -> int:
+    return max(1, min(_machine_cores() // _siblings(), _numba_threads()))
+
+
 def _usable_cores() -> int:
-    limits = [_machine_cores() // _siblings(), _numba_threads(), *map(_threads_in, _THREAD_VARIABLES)]
+    limits = [_limit_unknown_to_blas(), *map(_threads_in, _THREAD_VARIABLES)]
     if hasattr(os, "sched_getaffinity"):
         limits.append(len(os.sched_getaffinity(0)))
     if min(limits) > 1:
@@ -75,8 +79,8 @@ def thread_count(n_jobs: int | None) -> int:
 
 
 def blas_is_within(n_jobs: int | None) -> bool:
-    """Whether BLAS, left as it is, uses no more threads than `n_jobs` allows."""
-    return native_pools.blas_threads() <= thread_count(n_jobs)
+    """Whether BLAS, left as it is, uses no more threads than `n_jobs` allows. It keeps to its own limits itself."""
+    return native_pools.blas_threads() <= (_limit_unknown_to_blas() if n_jobs is None else thread_count(n_jobs))
 
 
 def cache_bytes(cache_size: float | None, rows: float = math.inf) -> int:

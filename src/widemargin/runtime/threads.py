@@ -18,7 +18,8 @@ Result = TypeVar("Result")
 _LEAST_PIECE = 4e6
 # Pieces end within a few hundredths of a second, which is how soon a stop request is seen.
 _LARGEST_PIECE = 6e8
-_LEAST_FOR_BLAS_THREADS = 1e5
+# A smaller product takes some 50 µs, and asking for the limits takes a tenth of that.
+_LEAST_FOR_BLAS_THREADS = 2.5e5
 
 
 class Stopped(BaseException):
@@ -29,7 +30,7 @@ class Threads:
     """A pool that starts its threads on demand. Use it as a context manager."""
 
     def __init__(self, n_jobs: int | None = 1) -> None:
-        self._n_jobs = n_jobs
+        self.n_jobs = n_jobs
         self._pool: ThreadPoolExecutor | None = None
         self._stopping = False
         self._lanes: set[int] = set()
@@ -37,7 +38,7 @@ class Threads:
     @cached_property
     def count(self) -> int:
         """Looked up only for work that is worth sharing: that takes half as long as a one-row prediction."""
-        return thread_count(self._n_jobs)
+        return thread_count(self.n_jobs)
 
     def __enter__(self) -> Self:
         return self
@@ -122,4 +123,4 @@ class Threads:
 
 def limited_blas(threads: Threads, work: float) -> AbstractContextManager[None]:
     """Outside a job BLAS keeps its own threads, unless it has more of them than `threads` may use."""
-    return nullcontext() if work < _LEAST_FOR_BLAS_THREADS or blas_is_within(threads.count) else serial_blas()
+    return nullcontext() if work < _LEAST_FOR_BLAS_THREADS or blas_is_within(threads.n_jobs) else serial_blas()
