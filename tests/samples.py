@@ -10,6 +10,7 @@ from benchmarks.datasets import FOLDER
 from tests.objective import assert_report_is_the_models
 
 needs_shared_data = pytest.mark.skipif(not FOLDER.exists(), reason="the benchmark data folder is absent")
+may_be_degenerate = pytest.mark.filterwarnings("ignore::widemargin.DegenerateModelWarning")
 
 
 def reference_case(name):

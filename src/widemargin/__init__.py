@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.tuned import SVCCV as SVCCV
     from widemargin.estimators.tuned import SVRCV as SVRCV
+    from widemargin.estimators.validation import DegenerateModelWarning as DegenerateModelWarning
     from widemargin.io.model_file import load as load
     from widemargin.io.model_file import save as save
     from widemargin.solvers.report import Report as Report
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
+    "DegenerateModelWarning": "estimators.validation",
     "SVCCV": "estimators.tuned",
     "SVRCV": "estimators.tuned",
     "svc_path": "estimators.path",

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import widemargin
 from benchmarks.check import dense, gram
-from tests.samples import assert_certified, blob, clusters, wave
+from tests.samples import assert_certified, blob, clusters, may_be_degenerate, wave
 from widemargin import SVC, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM
 from widemargin.io import read_libsvm_model, write_libsvm_model
 
@@ -198,6 +198,7 @@ def test_a_nu_with_no_margin_warns_and_leaves_a_useful_model():
     assert model.score(X, y) == pytest.approx(SVC(kernel="linear").fit(X, y).score(X, y), abs=0.02)
 
 
+@may_be_degenerate
 def test_regression_with_no_support_vectors_and_with_an_infinite_penalty():
     X, y = wave(60)
     flat = SVR(epsilon=100).fit(X, y)
@@ -214,6 +215,7 @@ def test_an_infinite_penalty_that_no_function_can_meet_ends_with_a_warning():
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize("kernel", ["rbf", "poly", "linear"])
+@may_be_degenerate
 def test_rows_that_are_all_zero_predict_the_larger_class(kernel, storage):
     X, y = storage(np.zeros((600, 3))), np.arange(600) % 3 > 0
     assert SVC(kernel=kernel).fit(X, y).predict(X).all()

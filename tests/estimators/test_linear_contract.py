@@ -2,6 +2,7 @@
 
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
+from tests.samples import may_be_degenerate
 from widemargin import LinearSVC, LinearSVR
 
 ESTIMATORS = [
@@ -15,5 +16,6 @@ ESTIMATORS = [
 
 
 @parametrize_with_checks(ESTIMATORS)
+@may_be_degenerate
 def test_estimator_checks(estimator, check):
     check(estimator)

@@ -9,6 +9,7 @@ from sklearn.datasets import load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 
 from tests.linear_oracle import KINDS, blob, clarabel_optimum, make, objective
+from tests.samples import may_be_degenerate
 from widemargin import SVC, LinearSVC, LinearSVR, l1_min_c
 from widemargin.runtime.job import Job
 
@@ -106,6 +107,7 @@ def test_a_class_without_weight_is_never_predicted(multi_class):
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("kind", KINDS)
+@may_be_degenerate
 def test_warm_start(kind, classes):
     X, y = make_classification(1500, 12, n_informative=6, n_classes=classes, random_state=0)
     warm, cold = make(kind, warm_start=True, tol=1e-7).fit(X, y), make(kind, C=1.2, tol=1e-7).fit(X, y)
@@ -189,6 +191,7 @@ def test_prediction_refuses_broken_indices_and_overflow():
 
 
 @pytest.mark.parametrize("intercept", [{}, {"intercept_scaling": 1.0}, {"fit_intercept": False}])
+@may_be_degenerate
 def test_l1_min_c_is_where_the_first_weight_appears(intercept):
     X, y = IRIS[0][20:], IRIS[1][20:]
     least = l1_min_c(X, y, **intercept)

@@ -26,7 +26,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 import widemargin
 from tests.linear_oracle import objective
-from tests.samples import assert_certified, blob, clusters, wave
+from tests.samples import assert_certified, blob, clusters, may_be_degenerate, wave
 from tests.test_docs import ROOT, code_blocks
 from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
 from widemargin.estimators.trials import Trials
@@ -130,6 +130,7 @@ def test_the_optimum_is_that_of_one_machine(client, name):
 
 
 @pytest.mark.parametrize("name", ["linear", "L1", "Crammer-Singer", "kernel"])
+@may_be_degenerate
 def test_weights_and_chunks_of_unknown_size(client, name):
     model, (X, y) = clone(CASES[name][0]).set_params(tol=TOL), clusters(900)
     weights, kept = np.where(np.arange(900) < 600, 0.0, np.arange(900) % 3), X[:, 0] > -1
@@ -227,6 +228,7 @@ def test_rounds_may_go_through_the_scheduler(client, monkeypatch):
 
 
 @pytest.mark.parametrize("model", [LinearSVC(), SVC(), LinearSVR(), SVR(), SVCCV(Cs=[1], gammas=[1])], ids=repr)
+@may_be_degenerate
 def test_score_takes_frames_and_unknown_sizes(client, model):
     X, y = blob(200)
     table = pd.DataFrame(X, columns=["a", "b"]).assign(label=y, weight=np.arange(200) % 3)

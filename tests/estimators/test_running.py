@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -38,7 +39,7 @@ def test_ctrl_c_stops_every_thread_and_leaves_the_estimator_as_it_was(classes, m
     def interrupting(*arguments):
         bursts.append(None)
         if len(bursts) == 2:
-            signal.raise_signal(signal.SIGINT)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)  # Where a terminal's would arrive.
         return advance(*arguments)
 
     monkeypatch.setattr(Block, "advance", interrupting)

@@ -37,6 +37,7 @@ def assert_same_search(ours, theirs, atol):
     ],
 )
 def test_a_grid_scores_as_libsvms_separate_fits(data, options):
+    options = {"cv": 5} | options
     search = {name: value for name, value in options.items() if name in ("cv", "scoring")}
     gammas = [gamma * 2 / data[0].shape[1] for gamma in GAMMAS]
     model = svm.SVC(**{name: value for name, value in options.items() if name not in search})
@@ -75,7 +76,8 @@ def test_kernels_without_gamma_with_groups_and_weights(kernel):
 def test_a_scorer_may_ask_for_anything(scoring, probability):
     X, y = clusters(90)
     theirs = GridSearchCV(SVC(probability=probability), {"C": CS, "gamma": [0.3]}, scoring=scoring).fit(X, y)
-    assert_same_search(SVCCV(Cs=CS, gammas=[0.3], scoring=scoring, probability=probability).fit(X, y), theirs, 1e-9)
+    ours = SVCCV(Cs=CS, gammas=[0.3], cv=5, scoring=scoring, probability=probability).fit(X, y)
+    assert_same_search(ours, theirs, 1e-9)
 
 
 def test_a_fold_that_lacks_a_class():

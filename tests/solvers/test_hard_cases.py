@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks.check import check
 from benchmarks.datasets import load
-from tests.samples import assert_certified, blob, needs_shared_data
+from tests.samples import assert_certified, blob, may_be_degenerate, needs_shared_data
 from widemargin import SVC, SVR, OneClassSVM
 
 
@@ -52,6 +52,7 @@ def test_certified(data, parameters):
 
 
 @pytest.mark.parametrize("n", [100, 700])
+@may_be_degenerate
 def test_every_row_under_both_labels(n):
     X, y = blob(n)
     X, y = np.r_[X, X], np.r_[y, -y]
@@ -80,6 +81,7 @@ def test_unscaled_polynomial_ends_certified_or_says_to_scale():
 
 
 @pytest.mark.parametrize("n", [300, 2500])
+@may_be_degenerate
 def test_indefinite_kernel_ends_at_a_kkt_point_and_claims_no_gap(n):
     X, y = blob(n)
     model = SVC(kernel="sigmoid", gamma=0.5).fit(X, y)

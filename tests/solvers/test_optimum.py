@@ -1,5 +1,6 @@
 """The optimum, as a QP solver, LIBSVM and published figures give it."""
 
+from collections import Counter
 from unittest import mock
 
 import clarabel
@@ -93,9 +94,11 @@ def test_the_sweeps_of_a_remote_kernel_are_certified(name, monkeypatch):
     assert spy.called
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_awkward_problems_never_claim_falsely(seed):
-    assert judge(seed) in ("converged", "stalled", "refused")
+@pytest.mark.parametrize("first", range(0, 300, 100))
+def test_awkward_problems_never_claim_falsely_and_most_converge(first):
+    endings = Counter(judge(seed) for seed in range(first, first + 100))
+    assert endings.keys() <= {"converged", "stalled", "refused"}
+    assert endings["converged"] >= 90
 
 
 def _reference_data(case):

@@ -4,7 +4,7 @@ import functools
 import operator
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy import sparse
@@ -171,7 +171,7 @@ class KernelMachine(Versioned, BaseEstimator):
         self.fit_status_ = int(self.report_.status != "converged")
         steps = [machine.report.iterations for machine in machines]
         self.n_iter_: Any = np.minimum(steps, 2**31 - 1).astype(np.int32) if classes > 1 else steps[0]
-        self.__dict__.pop("_scorer", None)
+        self._scorer = self._new_scorer(), self._scorer_sources()
 
     def _new_scorer(self) -> Scorer:
         choice = KernelChoice(**self.kernel_params_, gamma=self.gamma_, device=self.device)
@@ -186,12 +186,13 @@ class KernelMachine(Versioned, BaseEstimator):
         if self.n_support_.sum() != len(self.support_):
             raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
         # A copy builds its scorer from the attributes, so one that was assigned must take effect here too.
-        sources = self.dual_coef_, self.support_vectors_, self.gamma_, self.kernel_params_, self.device
-        scorer, built_from = self.__dict__.get("_scorer", (None, ()))
-        if scorer is None or not all(map(operator.is_, sources, built_from)):
-            scorer = self._new_scorer()
-            self._scorer = scorer, sources
-        return cast(Scorer, scorer)
+        sources = self._scorer_sources()
+        if "_scorer" not in self.__dict__ or not all(map(operator.is_, sources, self._scorer[1])):
+            self._scorer = self._new_scorer(), sources
+        return self._scorer[0]
+
+    def _scorer_sources(self) -> tuple[Any, ...]:
+        return self.dual_coef_, self.support_vectors_, self.gamma_, self.kernel_params_, self.device
 
     def _previous_coefficients(self) -> list[Coefficients]:
         if not self.warm_start or "support_" not in self.__dict__:

@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from widemargin.estimators.parameters import FLAG, NONE, POSITIVE, RULES, one_of
 from widemargin.estimators.state import Versioned
 from widemargin.estimators.validation import check_rows, frame_values
-from widemargin.operators.feature_scores import score_rows
+from widemargin.operators.feature_scores import check_width, score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.solvers.report import Report
@@ -57,7 +57,9 @@ class LinearModel(Versioned, BaseEstimator):
             check_is_fitted(self)
         if sparse.issparse(self.coef_):  # Only the columns with a weight are made dense.
             used = np.unique(self.coef_.tocsr().indices) if self.coef_.nnz else [0]
-            rows, weights = check_rows(self, X, reset=False)[:, used], np.atleast_2d(self.coef_[..., used].toarray())
+            rows = check_rows(self, X, reset=False)
+            check_width(rows, self.coef_)
+            rows, weights = rows[:, used], np.atleast_2d(self.coef_[..., used].toarray())
         else:
             rows, weights = self._unchecked_rows(X), np.atleast_2d(np.asarray(self.coef_, np.float64))
         if (scores := score_rows(rows, weights, self.intercept_, self.n_jobs, winners)) is None:

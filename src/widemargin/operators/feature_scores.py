@@ -26,8 +26,7 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
     X is a float array in any layout, or CSR with unchecked indices. Weights in Fortran order are not copied.
     """
     size, planes, dense = X.shape[0], len(weights), isinstance(X, np.ndarray)
-    if X.shape[1] != weights.shape[1]:
-        raise ValueError(f"X has {X.shape[1]} features, but the model has weights for {weights.shape[1]}.")
+    check_width(X, weights)
     work = X.size * (1 + planes / 8) if dense else len(X.data) * (4 + planes / 2)
     by_column = weights.T if dense else frozen(np.ascontiguousarray(weights.T, dtype=np.float64))
     out = np.empty(size, np.int64) if winners else np.empty((size, planes))
@@ -50,6 +49,11 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
         return out if score(slice(0, size)) else None
     with running("", n_jobs) as job:
         return out if all(tiled(job.threads, score, size, work)) else None
+
+
+def check_width(X: Matrix, weights: Matrix) -> None:
+    if X.shape[1] != weights.shape[-1]:
+        raise ValueError(f"X has {X.shape[1]} features, but the model has weights for {weights.shape[-1]}.")
 
 
 def _blas_sums(X: Array, by_column: Array, unused: Indices) -> Array | None:

@@ -9,11 +9,12 @@ from widemargin.runtime.arrays import Vector
 from widemargin.solvers.report import Report
 
 _ROUNDING = 1e-12
+_NEARLY_SOLVED = 1e-3  # With a wider gap, a high loss may be the solver's fault.
 
 
 def may_be_constant(report: Report) -> bool:
     """A quick first test. If the optimum is w = 0, the gap covers the whole of the norm."""
-    solved = report.status in ("converged", "stalled")
+    solved = report.status == "converged" or (report.status == "stalled" and (report.gap or 0.0) < _NEARLY_SOLVED)
     return solved and report.norm <= 2 * (report.primal - report.dual) + _ROUNDING * report.primal
 
 

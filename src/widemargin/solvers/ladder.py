@@ -55,8 +55,9 @@ class _Ladder:
         self._aim = min(settings.tol, POLISH) if small and settings.polish else settings.tol
         self._hidden_aim = POLISHED_HIDDEN if small and settings.polish else _MOST_HIDDEN
         self._one_class, self._clearance = not problem.lower.any(), 0.0
-        # In these models no row on the margin may fall on its wrong side, whatever that would cost.
-        self._strict_margin = self._one_class or bool(problem.upper[0] == np.inf or problem.lower[0] == -np.inf)
+        self._hard = bool(problem.upper[0] - problem.lower[0] == np.inf)
+        # Here the multipliers alone can give the clearance, and no row on the margin may fall on its wrong side.
+        self._strict_margin = self._one_class or (self._hard and problem.groups == 2)
         if self._strict_margin and not self._one_class:
             self._aim = min(self._aim, settings.tol / 2)
         self._descent = Decomposition(settings, job)
@@ -96,7 +97,7 @@ class _Ladder:
             certified = settled and (narrow or not self._kernel.positive_definite)
             if ending in ("max_iter", "max_time") or attempt == _MOST_ATTEMPTS - 1:
                 break
-            exact = narrow and bounds.hidden_loss <= self._hidden_aim * bounds.size
+            exact = narrow and bounds.hidden_loss <= self._hidden_aim * bounds.size and not (self._hard and bounds.loss)
             if settled and not exact and self._start_clearing(survey, worst, optional=certified):
                 continue
             blur = self._allowed_blur(survey, bounds)

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 from widemargin.runtime.arrays import Vector
-from widemargin.solvers.ladder import LOOSEST_GAP, SMALL
+from widemargin.solvers.ladder import SMALL, widest_gap
 from widemargin.solvers.linear.problem import POLISH
 from widemargin.solvers.report import Report, Status
 from widemargin.training.errors import PairError
@@ -216,7 +216,7 @@ class _Path:
         gap = None if soft.gap is None else float((soft.norm - dual) / max(abs(soft.norm), abs(dual), 1e-300))
         violation = max(soft.violation, (fit.slack - budget) / float(self._task.weights.sum()))
         met = fit.slack <= budget * (1 + self._tol) and violation <= self._tol
-        met &= self._miss(fit, budget) <= self._tol if gap is None else gap <= max(self._tol, LOOSEST_GAP)
+        met &= self._miss(fit, budget) <= self._tol if gap is None else gap <= widest_gap(self._tol)
         limit: Status = "max_iter" if last.status == "max_iter" else "max_time" if self._stopped() else "stalled"
         status = "converged" if met and soft.status == "converged" else limit
         seconds = time.perf_counter() - self._began

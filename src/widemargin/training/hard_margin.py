@@ -18,6 +18,7 @@ from widemargin.training.separation import NARROWEST_MARGIN, has_few_columns, sc
 from widemargin.training.task import Machine, Task
 
 _ROWS_SHOWN = 10
+_ROUNDING_OF_SCORES = 1e-13
 # Coefficients grow as 1/margin², so below this the scores of a kernel model are rounding error.
 _NARROWEST_IN_KERNEL = 1e-7
 
@@ -76,7 +77,7 @@ def _exact_penalty(task: Task, penalty: float, fit_intercept: bool) -> Solution:
 def _without_slack(task: Task, solution: Solution) -> Machine:
     """Scale the model until no row falls short of the margin, so that ½‖w‖² alone is its objective."""
     report, intercept, scale = solution.report, solution.multipliers[0], 1.0
-    slack = float((task.targets * (solution.gradient - intercept)).max())
+    slack = float((task.targets * (solution.gradient - intercept)).max()) + _ROUNDING_OF_SCORES
     if report.status == "converged" and slack > 0:
         scale = 1 / (1 - slack)
         norm, violation = scale**2 * report.norm, scale * (report.violation + 2 * slack)

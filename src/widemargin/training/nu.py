@@ -108,9 +108,8 @@ def _without_margin(task: Task, solution: Solution, nu: float) -> Machine:
         scale = (-1.0 if _is_reversed(task, solution) else 1.0) / abs(margin)
     norm = -(scale**2) * float(solution.beta @ solution.gradient) / 2
     loss = abs(scale) * float(task.weights @ np.maximum(1 - task.targets * scale * (intercept - solution.gradient), 0))
-    report = replace(
-        solution.report, status="stalled", primal=norm + loss, dual=norm + loss, norm=norm, loss=loss, gap=None
-    )
+    primal, gap = norm + loss, 0.0 if task.kernel.positive_definite else None
+    report = replace(solution.report, status="stalled", primal=primal, dual=primal, norm=norm, loss=loss, gap=gap)
     fitted = machine(task, replace(solution, report=report, scores=None), task.weights, intercept, scale)
     fitted = replace(fitted, limits=np.abs(fitted.limits), penalty=abs(scale), nu=nu)
     if is_constant:

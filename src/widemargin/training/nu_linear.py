@@ -28,7 +28,7 @@ from widemargin.training.task import Machine, Task
 _STRIDE, _MOST_STRIDES = 8.0, 60
 _STRIDES_BEFORE_DOUBT = 3  # Then it pays to ask whether any C gives so small a share.
 # Every small C gives the largest ν. Aiming this much lower finds the last of them, whose margin is not arbitrary.
-_JUST_UNDER = 1 - 1e-11
+_JUST_UNDER = 1 - 1e-13
 
 
 def fit_margin(task: Task, nu: float, largest: float, above_least: float) -> Machine:

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from tests.linear_oracle import KINDS, awkward, clarabel_optimum, make, objective, rounding
 from tests.random_linear_problems import judge
+from tests.samples import may_be_degenerate
 from widemargin import SVR
 from widemargin.solvers.linear import burst, multiclass_newton, newton
 from widemargin.training import linear
@@ -23,6 +24,7 @@ def assert_optimal(model, X, y, weights, best):
 
 @pytest.mark.parametrize("seed", range(20))
 @pytest.mark.parametrize("kind", KINDS)
+@may_be_degenerate
 def test_awkward_problems(kind, seed):
     model, X, y, weights = awkward(kind, seed)
     assert_optimal(model.fit(X, y, weights), X, y, weights, clarabel_optimum(model, X, y, weights))
@@ -41,6 +43,7 @@ def test_awkward_problems(kind, seed):
         ("crammer_singer", 160),  # An outlier.
     ],
 )
+@may_be_degenerate
 def test_problems_near_the_limits_of_float64(kind, seed):
     model, X, y, weights = awkward(kind, seed)
     model.fit(X, y, weights)
@@ -54,6 +57,7 @@ def test_random_problems(seed):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # It is within rounding of tol.
+@may_be_degenerate
 def test_steps_that_gain_nothing_end_the_fit():
     X = [[1e30, -1, 0, 3], [0, 0.25, 0.01, 0], [-2, 0, 0, 1.5], [0, 0, 4, 0], [1, 1, 1, 1], [0, 0, 0, -0.75]]
     assert SVR(kernel="linear").fit(X, [1, 2, 3, 1, 2, 3]).report_.iterations < 5000
@@ -62,6 +66,7 @@ def test_steps_that_gain_nothing_end_the_fit():
 @pytest.mark.parametrize("seed", range(20, 26))
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
 @pytest.mark.parametrize("allowance", [0, 2e4])
+@may_be_degenerate
 def test_problems_that_outlast_a_burst(kind, seed, allowance, monkeypatch):
     monkeypatch.setattr(burst, "_ALLOWANCE", allowance)
     test_awkward_problems(kind, seed)
