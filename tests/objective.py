@@ -79,8 +79,15 @@ def _scores(model, X, beta, pair):
     for start in range(0, X.shape[0] if len(support) else 0, step):
         values = gram(X[start : start + step], X[support], model.kernel, model.gamma_, model.coef0, model.degree)
         sums[start : start + step] = values @ beta[support]
-        sizes[start : start + step] = np.abs(values) @ np.abs(beta[support])
+        sizes[start : start + step] = _rounding_scales(model, X, values) @ np.abs(beta[support])
     return sums + intercept, beta @ sums / 2, 1e-15 * (sizes + abs(intercept))
+
+
+def _rounding_scales(model, X, values):
+    """tanh is exact to a last place of 1, and RBF to that of the squared lengths that cancel in its distances."""
+    if model.kernel == "rbf":
+        return values * (1 + min(model.gamma_ * np.sum(np.ptp(dense(X), axis=0) ** 2), 1e5))
+    return np.abs(values) + (model.kernel == "sigmoid")
 
 
 def assert_report_is_the_models(model, X, y=None, sample_weight=None):

@@ -27,6 +27,7 @@ from widemargin.solvers.report import Report
 from widemargin.training.family import Family
 from widemargin.training.folds import Fold, HeldOut, fit_folds
 from widemargin.training.kernels import resolve_gamma, take_rows
+from widemargin.training.pairs import Problems
 from widemargin.training.search import Axis, Cell, natural_scale
 from widemargin.training.votes import standings
 
@@ -40,8 +41,10 @@ class Trials:
 
     def __init__(self, owner: Any, X: Any, y: Any, sample_weight: Any, metadata: dict[str, Any], job: Job) -> None:
         self._template, self._owner = owner._template().set_params(gamma=1.0, warm_start=False), owner
+        self._problems: Problems
         self._X, self._problems = self._template._prepare(X, y, sample_weight, job)
-        self._job, targets = self._problems.time_to_solve(job), self._problems.targets
+        self._job: Job = self._problems.time_to_solve(job)
+        targets = self._problems.targets
         self._y = self._template.classes_[targets] if is_classifier(owner) else targets
         self._weights = self._problems.sample_weights
         self._scorer = check_scoring(self._template, owner.scoring)

@@ -3,13 +3,10 @@
 Every gradient carries an allowance for its rounding error, and `converged` means that the violation is within `tol`
 even if each errs in the worse direction. When float32's allowance is too large, the gradients that matter are
 computed again in float64 and the descent goes on there.
-
-A large C multiplies whatever hinge is left on the rows that lie on the margin. Where that would show in the objective,
-the descent aims at a margin that is wider by a clearance under `tol`. That leaves those rows just past the true one.
 """
 
 import time
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -17,6 +14,7 @@ from widemargin.operators.kernel import ROUNDING, Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.certificate import Bounds, measure
+from widemargin.solvers.clearance import Clearance
 from widemargin.solvers.decomposition import Decomposition, Ending
 from widemargin.solvers.problem import Problem, Settings, Solution
 from widemargin.solvers.report import Report, Status
@@ -30,8 +28,8 @@ _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other 
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _BLUR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 _MOST_ATTEMPTS = 12
-# Shares of the objective that rounding may hide: at most, and in a problem that is polished.
-_MOST_HIDDEN, POLISHED_HIDDEN = 2e-4, 1e-8
+# Shares of the objective that the allowances may hide: at most, and in a problem that is polished.
+_MOST_HIDDEN, POLISHED_HIDDEN = 8e-4, 1e-8
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -44,6 +42,25 @@ def widest_gap(tol: float) -> float:
     return 0.8 * max(tol, LOOSEST_GAP)
 
 
+@dataclass(frozen=True)
+class _Check:
+    """Where a descent has ended."""
+
+    survey: Survey
+    errors: Vector
+    worst: float
+    """The violation, with each gradient's error counted against it."""
+    given: Variables
+    """The variables without the clearance."""
+    multipliers: Vector
+    bounds: Bounds
+    settled: bool
+    """Whether the violation is within `tol`."""
+    certified: bool
+    """Whether the gap is narrow too, where there is one."""
+    wants_clearance: bool
+
+
 class _Ladder:
     def __init__(self, kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> None:
         self._started, self._problem, self._tol, self._job = time.perf_counter(), problem, settings.tol, job
@@ -54,12 +71,6 @@ class _Ladder:
         self._fastest = self._kernel
         self._aim = min(settings.tol, POLISH) if small and settings.polish else settings.tol
         self._hidden_aim = POLISHED_HIDDEN if small and settings.polish else _MOST_HIDDEN
-        self._one_class, self._clearance = not problem.lower.any(), 0.0
-        self._hard = bool(problem.upper[0] - problem.lower[0] == np.inf)
-        # Here the multipliers alone can give the clearance, and no row on the margin may fall on its wrong side.
-        self._strict_margin = self._one_class or (self._hard and problem.groups == 2)
-        if self._strict_margin and not self._one_class:
-            self._aim = min(self._aim, settings.tol / 2)
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
@@ -69,6 +80,9 @@ class _Ladder:
         table[GRADIENT] = table[LINEAR] = problem.linear
         table[SCALE] = column_scales[problem.rows]
         self._variables = Variables(table, problem.rows, problem.groups, repeats)
+        self._clearance, self._clearing = Clearance(problem, self._variables), False
+        if self._clearance.is_required and not self._clearance.one_class:
+            self._aim = min(self._aim, settings.tol / 2)
         self._linear_noise = 4 * _EPSILON * float(np.abs(problem.linear).max())
         self._inherited = np.zeros(len(problem.rows))  # Error that float32 left in gradients not since recomputed.
         if problem.start_scores is not None and self._kernel.dtype == np.float32:  # The audit will check them.
@@ -86,81 +100,70 @@ class _Ladder:
                 self._recompute(np.arange(len(variables)), self._kernel)
                 continue
             survey = variables.survey()
-            errors = self._errors(survey)
-            worst = variables.survey(errors).violation
-            if self._strict_margin:
-                self._clear_by(worst - survey.violation / 2 + 1e-12 * self._level(survey), survey)
-                survey = variables.survey()
-            multipliers, bounds = self._bounds(survey, errors)
-            settled = worst + self._added_violation <= self._tol * self._unit(survey)
-            narrow = bounds.gap <= widest_gap(self._tol) and bounds.hidden_loss <= _MOST_HIDDEN * bounds.size
-            certified = settled and (narrow or not self._kernel.positive_definite)
+            check = self._check(survey, self._errors(survey))
+            if self._clearance.is_required or (check.settled and check.wants_clearance and not self._clearing):
+                check = self._cleared_in_place(check)
             if ending in ("max_iter", "max_time") or attempt == _MOST_ATTEMPTS - 1:
                 break
-            exact = narrow and bounds.hidden_loss <= self._hidden_aim * bounds.size and not (self._hard and bounds.loss)
-            if settled and not exact and self._start_clearing(survey, worst, optional=certified):
-                continue
-            blur = self._allowed_blur(survey, bounds)
-            if certified and self._resolved(survey, errors, worst, blur):
+            clearance_is_enough = self._start_clearing(check) and check.settled
+            if not clearance_is_enough and (self._is_final(check) or not self._next_rung(check, ending, attempt)):
                 break
-            if not self._next_rung(survey, errors, worst, blur, ending, attempt):
-                break
-            if self._clearance and not self._strict_margin:
-                self._clear_for_next_descent(survey, worst)
-        status: Status = "converged" if certified else ending if ending != "reached" else "stalled"
+            if self._clearing:
+                self._clear_for_next_descent(check)
+        status: Status = "converged" if check.certified else ending if ending != "reached" else "stalled"
         self._job.progress(1.0)
-        report, gradient = self._report(status, survey, multipliers, bounds), self._as_given().gradient
-        uncertainty = max(worst, float(errors.min()))
-        return Solution(variables.beta, multipliers, gradient, report, uncertainty, self._problem.linear - gradient)
+        report, gradient = self._report(status, check), check.given.gradient
+        uncertainty, scores = max(check.worst, float(check.errors.min())), self._problem.linear - gradient
+        return Solution(variables.beta, check.multipliers, gradient, report, uncertainty, scores)
 
-    def _level(self, survey: Survey) -> float:
-        return abs(survey.multiplier(0) - self._clearance)
+    def _check(self, survey: Survey, errors: Vector) -> _Check:
+        groups, worst, given = self._problem.groups, self._variables.survey(errors).violation, self._clearance.removed()
+        multipliers = np.array([survey.multiplier(group) for group in range(groups)] or [0.0])
+        bounds = Bounds(*measure(given.table, groups, multipliers, errors))
+        bounds = Bounds(0.0, 0.0, 0.0) if self._vanishes(survey, bounds, errors) else bounds
+        settled = worst + self._clearance.added_violation <= self._tol * self._unit(survey)
+        narrow = bounds.gap <= widest_gap(self._tol) and bounds.hidden_loss <= _MOST_HIDDEN * bounds.size
+        certified = settled and (narrow or not self._kernel.positive_definite)
+        forbidden_loss = self._clearance.is_hard and bounds.loss > 0
+        wants_clearance = not narrow or bounds.hidden_loss > self._hidden_aim * bounds.size or forbidden_loss
+        return _Check(survey, errors, worst, given, multipliers, bounds, settled, certified, wants_clearance)
 
-    @property
-    def _added_violation(self) -> float:
-        """The clearance parts the two sides of the margin. One class has one side, which the intercept follows."""
-        return 0.0 if self._one_class else 2 * self._clearance
+    def _cleared_in_place(self, check: _Check) -> _Check:
+        """Take the clearance that the rows need, as far as `tol` has room for it, if that needs no descent."""
+        survey, clearance = check.survey, self._clearance
+        size = check.worst - survey.violation / 2
+        if clearance.one_class:  # Rows on the boundary are inliers, however their scores round.
+            size += 1e-12 * abs(survey.multiplier(0))
+        elif clearance.is_required:
+            size = min(size, self._room(survey) / 2)
+        else:
+            size = min(size, 0.49 * (self._room(survey) - check.worst))
+        if size > 0 and clearance.set_in_place(size):
+            return self._check(self._variables.survey(), check.errors)
+        return check
 
-    def _start_clearing(self, survey: Survey, worst: float, optional: bool) -> bool:
-        if self._clearance or self._strict_margin or not self._room_to_clear(survey) > 0:
+    def _room(self, survey: Survey) -> float:
+        """What the violation and twice the clearance may come to. A negative margin cannot be cleared."""
+        return self._tol * (max(survey.margin, 0.0) if self._problem.unit == "margin" else 1.0)
+
+    def _start_clearing(self, check: _Check) -> bool:
+        """Give half of `tol` to a clearance in the descents to come, if this one has shown the need."""
+        if self._clearing or self._clearance.is_required or not check.wants_clearance:
             return False
-        if optional and 4 * (worst - survey.violation) > self._tol * self._unit(survey):  # It could spoil the answer.
-            return False
-        self._aim = min(self._aim, self._tol / 2)  # The clearance takes the other half.
-        self._clear_for_next_descent(survey, worst)
-        return True
+        room = self._room(check.survey)
+        if check.certified:  # Large errors would leave no room, and spoil the answer.
+            pays = 4 * (check.worst - check.survey.violation) <= room
+        else:  # A refinement that has to come anyway can bring the clearance with it.
+            pays = check.settled or (self._kernel.dtype == np.float32 and check.bounds.gap > widest_gap(self._tol))
+        if pays and min(room, self._clearance.room) > 0:
+            self._clearing, self._aim = True, min(self._aim, self._tol / 2)
+        return self._clearing
 
-    def _clear_for_next_descent(self, survey: Survey, worst: float) -> None:
+    def _clear_for_next_descent(self, check: _Check) -> None:
         """Rows on the margin will end within half the violation of it, give or take their errors."""
-        errors = max(worst - survey.violation, 2 * self._noise * survey.spread)
-        self._clear_by(0.55 * (self._goal(survey) + errors), survey)
-
-    def _room_to_clear(self, survey: Survey) -> float:
-        problem, half = self._problem, len(self._problem.rows) // 2
-        if self._one_class:
-            return np.inf
-        room = self._tol * (survey.margin if problem.unit == "margin" else 1.0) / (2 if self._strict_margin else 4)
-        if self._variables.repeats and problem.groups < 2:  # A tube cannot be narrower than nothing.
-            room = min(room, float((problem.linear[half:] - problem.linear[:half]).min()) / 2)
-        return max(room, 0.0)
-
-    def _clear_by(self, clearance: float, survey: Survey) -> None:
-        clearance = min(clearance, self._room_to_clear(survey))
-        self._variables.table[[LINEAR, GRADIENT]] += (clearance - self._clearance) * self._sides
-        self._clearance = clearance
-
-    @property
-    def _sides(self) -> Vector:
-        return np.where(self._problem.upper > 0, 1.0, -1.0)
-
-    def _as_given(self) -> Variables:
-        """The variables in the caller's problem, which has no clearance."""
-        if not self._clearance:
-            return self._variables
-        table = self._variables.table.copy()
-        table[LINEAR] = self._problem.linear
-        table[GRADIENT] -= self._clearance * self._sides
-        return replace(self._variables, table=table)
+        survey = check.survey
+        errors = max(check.worst - survey.violation, 2 * self._noise * survey.spread)
+        self._clearance.set(min(0.55 * (self._goal(survey) + errors), self._room(survey) / 4))
 
     def _descend(self) -> Ending:
         """After a refinement only the recomputed variables move, and the others follow in the fastest precision."""
@@ -192,20 +195,21 @@ class _Ladder:
         noise = self._noise * survey.spread
         return max(0.85 * wanted - 2 * noise, 0.5 * wanted, self._linear_noise)
 
-    def _allowed_blur(self, survey: Survey, bounds: Bounds) -> float:
-        """The error that float32 may leave on a support vector's score, as that counts in the objectives."""
-        total = float(np.abs(self._variables.beta).sum())
-        return _BLUR * self._tol * min(self._unit(survey), 2 * bounds.size / total if total else np.inf)
-
-    def _resolved(self, survey: Survey, errors: Vector, worst: float, blur: float) -> bool:
+    def _is_final(self, check: _Check) -> bool:
         """float32 must also resolve the objectives, and a tolerance that shrank with the scores."""
         if self._kernel.dtype == np.float64:
-            return self._is_sharp(self._inherited, blur)
-        return self._is_sharp(errors, blur) and worst <= self._wanted(survey)
+            return check.certified and self._resolves_objectives(check, self._inherited)
+        resolved = check.worst <= self._wanted(check.survey) and self._resolves_objectives(check, check.errors)
+        return check.certified and resolved
 
-    def _is_sharp(self, errors: Vector, blur: float) -> bool:
+    def _allowed_blur(self, check: _Check, sizes: Vector) -> float:
+        """The error that float32 may leave on a support vector's score, as that counts in the objectives."""
+        total = float(sizes.sum())
+        return _BLUR * self._tol * min(self._unit(check.survey), 2 * check.bounds.size / total if total else np.inf)
+
+    def _resolves_objectives(self, check: _Check, errors: Vector) -> bool:
         sizes = np.abs(self._variables.beta)
-        return bool(errors @ sizes <= blur * sizes.sum())
+        return bool(errors @ sizes <= self._allowed_blur(check, sizes) * sizes.sum())
 
     def _errors(self, survey: Survey) -> Vector:
         errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * survey.spread * self._row_scales
@@ -232,21 +236,19 @@ class _Ladder:
         ]
         return np.concatenate([*suspects, np.arange(2 * _AUDIT_ROWS) * count // (2 * _AUDIT_ROWS)])
 
-    def _next_rung(
-        self, survey: Survey, errors: Vector, worst: float, blur: float, ending: Ending, attempt: int
-    ) -> bool:
+    def _next_rung(self, check: _Check, ending: Ending, attempt: int) -> bool:
         """Arrange another descent that can do better, if there is one."""
-        variables, wanted = self._variables, self._wanted(survey)
-        error = worst - survey.violation
+        variables, survey, errors, worst = self._variables, check.survey, check.errors, check.worst
+        wanted, error = self._wanted(survey), worst - survey.violation
         if self._kernel.dtype == np.float32:
-            has_room = error < wanted / 2 and survey.violation <= wanted and self._is_sharp(errors, blur)
+            has_room = error < wanted / 2 and survey.violation <= wanted and self._resolves_objectives(check, errors)
             if ending == "reached" and has_room and attempt < 3:
                 self._aim *= 0.6 if worst > wanted else 0.25
                 return True
             self._kernel, self._inherited, self._descent.largest_spread = self._kernel.in_float64(), errors, 0.0
         near = variables.slack(survey.high, survey.low) < 2 * self._inherited
         # A support vector far from the margin cannot violate, but its error still counts in the objectives.
-        blurred = (variables.beta != 0) & (self._inherited > blur)
+        blurred = (variables.beta != 0) & (self._inherited > self._allowed_blur(check, np.abs(variables.beta)))
         doubtful = (self._inherited > 0) & (near | blurred)
         if doubtful.any():
             self._recompute(np.flatnonzero(doubtful), self._kernel)
@@ -262,30 +264,19 @@ class _Ladder:
     def _recompute(self, chosen: Indices, kernel: Kernel) -> None:
         self._variables.gradient[chosen], self._inherited[chosen] = self._gradient(chosen, kernel), 0.0
 
-    def _bounds(self, survey: Survey, errors: Vector) -> tuple[Vector, Bounds]:
-        groups = self._problem.groups
-        multipliers = np.array([survey.multiplier(group) for group in range(groups)] or [0.0])
-        bounds = Bounds(*measure(self._as_given().table, groups, multipliers, errors))
-        return multipliers, Bounds(0.0, 0.0, 0.0) if self._vanishes(bounds, errors) else bounds
-
-    def _vanishes(self, bounds: Bounds, errors: Vector) -> bool:
+    def _vanishes(self, survey: Survey, bounds: Bounds, errors: Vector) -> bool:
         """Whether the optimum is zero, to which no gap can be relative: rows around the origin, or all in the tube."""
         if self._kernel.dtype == np.float32 or not self._kernel.positive_definite or self._problem.unit == "margin":
             return False
-        rounding = 10 * float(errors @ self._variables.beta) if self._one_class else 0.0
+        errors = errors - self._inherited
+        at_floor = self._clearance.one_class and survey.violation <= 10 * errors.max()
+        rounding = 10 * float(errors @ self._variables.beta) if at_floor else 0.0
         return abs(bounds.norm) + bounds.loss <= rounding
 
-    def _violation(self, survey: Survey, multipliers: Vector) -> float:
-        """In the caller's problem or, with two groups, in its equivalent C problem."""
-        if not self._clearance or self._one_class:
-            return survey.violation
-        given = self._as_given()
-        if given.groups == 2:
-            given.gradient[:] -= np.where(self._sides > 0, *multipliers)
-        return replace(given, groups=min(given.groups, 1)).survey().violation
-
-    def _report(self, status: Status, survey: Survey, multipliers: Vector, bounds: Bounds) -> Report:
-        unit = self._unit(survey) or 1.0
+    def _report(self, status: Status, check: _Check) -> Report:
+        unit, bounds, violation = self._unit(check.survey) or 1.0, check.bounds, check.survey.violation
+        if self._clearance.added_violation:
+            violation = self._clearance.violation(check.given, check.multipliers)
         return Report(
             status=status,
             primal=bounds.primal / unit**2,
@@ -293,7 +284,7 @@ class _Ladder:
             norm=bounds.norm / unit**2,
             loss=bounds.loss / unit**2,
             gap=bounds.gap if self._kernel.positive_definite else None,
-            violation=self._violation(survey, multipliers) / unit,
+            violation=violation / unit,
             iterations=max(self._descent.steps, 1),
             seconds=time.perf_counter() - self._started,
             verified="float64" if self._kernel.dtype == np.float64 and not self._inherited.any() else "audit",

@@ -9,11 +9,13 @@ from widemargin.operators.features import Features
 from widemargin.runtime.arrays import Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.ladder import LOOSEST_GAP
-from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
+from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, relative_gap
 from widemargin.solvers.problem import Problem, Settings, Solution
+from widemargin.solvers.report import Report
 from widemargin.training.linear import solve
 
 _NARROWEST_SPAN = 1e-4
+_ROUNDING = 4e-15
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,9 @@ def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal
     goal = Goal(min(max(settings.tol, LOOSEST_GAP), 0.1) / 2, 0.9 * settings.tol)
     if half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:]):
         first, second = problem.linear[:half], problem.linear[half:]
-        epsilon = float(np.abs(second - first).min()) / 2
+        # A tube narrower by a rounding error leaves the rows on its edge inside the true one, whatever C is.
+        clearance = min(_ROUNDING * float(np.abs(first).max()), settings.tol / 50)
+        epsilon = max(float(np.abs(second - first).min()) / 2 - clearance, 0.0)
         return LinearProblem(first / 2 + second / 2, cost[:half], np.zeros(half, np.int8), epsilon, False, free), goal
     sides = np.where(problem.upper > 0, 1, -1).astype(np.int8)
     return LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free), goal
@@ -56,8 +60,18 @@ def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> L
     beta, products = cost * point.share, scores - intercept
     if regression:
         beta, products = np.clip(np.tile(beta, 2), problem.lower, problem.upper), np.tile(products, 2)
+        report = _in_true_tube(report, problem, problem.linear - products - intercept)
     return LinearSolution(
         beta, np.array([intercept]), problem.linear - products, report, report.violation, weights=weights
+    )
+
+
+def _in_true_tube(report: Report, problem: Problem, residuals: Vector) -> Report:
+    """The report without the loss that the clearance added."""
+    loss = min(float(np.maximum(residuals * problem.upper, residuals * problem.lower).sum()), report.loss)
+    primal = report.norm + loss
+    return replace(
+        report, primal=primal, dual=min(report.dual, primal), loss=loss, gap=relative_gap(primal, report.dual)
     )
 
 
