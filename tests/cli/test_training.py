@@ -37,3 +37,12 @@ def test_a_limit_that_is_long_past_skips_every_stage_but_the_model(run, monkeypa
     assert "no cross-validated score. --max-time ran out" in outcome.err
     assert (outcome.json()["report"]["status"], outcome.json()["cv"]) == ("max_time", None)
     assert outcome.json()["test_score"] > 0.9
+
+
+def test_repeated_observations_of_a_few_combinations_are_scored_as_new_rows_would_be(run):
+    rng = np.random.default_rng(0)
+    shop, day = rng.integers(3, size=(2, 900))
+    busy = ((shop + day) % 2 == 0) ^ (rng.random(900) < 0.1)
+    frame = pd.DataFrame({"shop": np.array(list("abc"))[shop], "day": np.array(list("xyz"))[day], "busy": busy})
+    frame.to_csv("shops.csv", index=False)
+    assert run("train shops.csv --target busy --json").json()["cv_score"] == pytest.approx(0.9, abs=0.03)

@@ -153,7 +153,7 @@ class Training:
         if self.svm_type == "nu_svc":
             yield f"C = {C:f}"
         elif self.svm_type == "nu_svr":
-            yield f"epsilon = {_half_width(self.y - estimator.predict(self.X), estimator.nu):f}"
+            yield f"epsilon = {estimator.epsilon_:f}"
         elif self.svm_type in ("c_svc", "epsilon_svr") and weights[0] == weights[1]:
             yield f"nu = {total / (C * weights[0] * n_rows):f}"
         # LIBSVM prints the dual that it minimises: ½‖w‖² less a term that is linear in the coefficients.
@@ -165,12 +165,6 @@ class Training:
         yield f"obj = {report.norm - linear:f}, rho = {rho:f}"
         bounded = np.abs(beta) >= _AT_BOUND * C * np.where(beta > 0, *weights)
         yield f"nSV = {np.count_nonzero(beta)}, nBSV = {np.sum(bounded & (beta != 0))}"
-
-
-def _half_width(errors: Vector, nu: float) -> float:
-    """Of ν-SVR's tube, which leaves a share nu / 2 of the rows on each side."""
-    lower, upper = np.quantile(errors, [nu / 2, 1 - nu / 2], method="averaged_inverted_cdf")
-    return float(upper - lower) / 2
 
 
 def _labels_in_order(y: Vector, path: str) -> Indices:

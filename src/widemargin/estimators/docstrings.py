@@ -51,6 +51,10 @@ dual_coef_, intercept_ : ndarray
     f(x) = Σ dual_coef_·K(x, support_vectors_) + intercept_, laid out as in scikit-learn.
 gamma_ : float
     The number that `gamma` resolved to.
+kernel_params_ : dict
+    `kernel`, `degree` and `coef0` as they were at the fit. Scores use these, whatever `set_params` does later.
+tol_ : float
+    `tol` as it was at the fit. It bounds the rounding error of the scores.
 n_iter_, fit_status_, shape_fit_, n_features_in_, feature_names_in_
     As in scikit-learn. Classifiers also have `classes_`, `class_weight_` and `margin_` (1/‖w‖)."""
 

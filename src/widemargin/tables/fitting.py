@@ -12,7 +12,7 @@ import numpy as np
 
 from widemargin.estimators.tuned import SVCCV, SVRCV
 from widemargin.estimators.validation import OutOfTimeWarning
-from widemargin.runtime.arrays import Matrix
+from widemargin.runtime.arrays import Indices, Matrix
 from widemargin.runtime.job import running
 from widemargin.tables.encoders import centre_and_spread, fit_encoder
 from widemargin.tables.examples import Examples
@@ -179,9 +179,8 @@ def _tune(
 
 
 def _cross_validate(sample: Examples, recipe: Recipe, n_rows: int, session: _Session) -> dict[str, Any]:
-    """Every row is predicted by a model, and a preparation, that saw neither it nor, with a target, a copy of it."""
-    # A one-class model learns where rows crowd. Holding out all the copies of a common row would make it a rare one.
-    groups = np.arange(len(sample)) if sample.target.task == "one-class" else twin_groups(sample.values)
+    """Every row is predicted by a model, and a preparation, that saw neither it nor a copy of it."""
+    groups = _copies(sample)
     n_distinct = len(np.unique(groups))
     if n_distinct < 2:
         raise ValueError("All rows have the same features.")
@@ -202,6 +201,18 @@ def _cross_validate(sample: Examples, recipe: Recipe, n_rows: int, session: _Ses
                 answers[held_out] = _held_out_answers(part, sample.values[held_out], recipe, n_rows, session)
             job.progress(done / len(folds))
     return measure(sample.target, sample.truth, answers, guesses) | {"folds": len(folds)}
+
+
+def _copies(sample: Examples) -> Indices:
+    """A group for each row, which it shares with identical rows unless those are observations in their own right."""
+    rows = np.arange(len(sample))
+    if sample.target.task == "one-class":  # It learns where rows crowd, and a crowd that is held out whole is rare.
+        return rows
+    groups = twin_groups(sample.values)
+    n_distinct, n_disputed = len(np.unique(groups)), len(np.unique(groups[sample.truth != sample.truth[groups]]))
+    # Copies of one record would agree on its target.
+    are_repeats = n_distinct < _FEW_DISTINCT * len(sample) and n_disputed > _FEW_DISTINCT * n_distinct
+    return rows if are_repeats and n_distinct > 1 else groups
 
 
 def _held_out_answers(part: Examples, values: Matrix, recipe: Recipe, n_rows: int, session: _Session) -> Any:
