@@ -84,8 +84,8 @@ def test_a_file_with_no_header_keeps_its_first_row(write):
     assert_clean(examples_of(write(BODY), target="4"))
 
 
-def test_blank_rows_amid_the_data_are_counted(write):
-    with pytest.warns(UserWarning, match="skipped 2 blank rows, from line 4"):
+def test_blank_rows_amid_the_data_are_named(write):
+    with pytest.warns(UserWarning, match="skipped 4 blank rows, on lines 4-5, 8-9"):
         read_table(write(CLEAN.replace("b\n", "b\n\n,,,\n")), Dialect(), Expected())
 
 
@@ -164,7 +164,7 @@ def test_other_columns_settle_an_ambiguous_number(write):
         (CLEAN.replace("980", "inf"), "line 4, column 'weight': 'inf' is not a finite number"),
         (CLEAN.replace("town", "size"), "two columns are named 'size'"),
         (CLEAN.replace("kind", "sort"), "has no column 'kind'. Its columns are 'size', 'town', 'weight', 'sort'"),
-        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "this is not utf-8 text"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not a table"),
         ("x," * 100_000 + "kind\n", "100,001 columns"),
     ],
     ids=lambda value: ascii(value[-20:]),

@@ -2,6 +2,7 @@ import io
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,13 +30,24 @@ def path(tmp_path):
     return tmp_path / "model.wm"
 
 
+def untimed(report):
+    return report and replace(report, seconds=0, pairs=tuple(map(untimed, report.pairs)))
+
+
+def test_the_same_fit_gives_the_same_file(models, tmp_path):
+    for name, again in fitted_models().items():
+        widemargin.save(models[name], tmp_path / "first.wm")
+        widemargin.save(again, tmp_path / "second.wm")
+        assert (tmp_path / "first.wm").read_bytes() == (tmp_path / "second.wm").read_bytes(), name
+
+
 def test_every_model_predicts_identically_after_a_file_or_a_pickle(models, path):
     for name, model in models.items():
         widemargin.save(model, path)
         for copy in widemargin.load(path), pickle.loads(pickle.dumps(model)):
             assert type(copy) is type(model)
             assert answers(name, copy) == answers(name, model), name
-            assert getattr(copy, "report_", None) == getattr(model, "report_", None)
+            assert untimed(getattr(copy, "report_", None)) == untimed(getattr(model, "report_", None))
             assert repr(copy) == repr(model)
 
 

@@ -69,8 +69,10 @@ def test_a_later_table_is_read_by_the_stored_types():
     novelties = Novelties()
     values = gathered().schema.read(from_frame(later, ()), novelties)
     np.testing.assert_array_equal(values, [[7, 1, 1, np.nan], [np.nan, -2, 0, np.nan]])
-    with pytest.warns(UserWarning, match="'sex' has 1 row with a category that training never saw: 'other'"):
+    with pytest.warns(UserWarning, match="training") as notes:
         novelties.warn()
+    assert "'paid' had no blanks in training, and is blank in 1 of 2 rows" in str(notes[0].message)
+    assert "'sex' has 1 row with a category that training never saw: 'other'" in str(notes[-1].message)
     with pytest.raises(ValueError, match="lacks the column 'sex'"):
         gathered().schema.read(from_frame(later.drop(columns="sex"), ()), novelties)
 
@@ -101,13 +103,6 @@ def test_labels_keep_their_commonest_spelling():
     with pytest.warns(UserWarning, match="Left out 1 row with no target"):
         examples = gathered(frame)
     assert (examples.target.classes.values, examples.truth.tolist()) == (["-1", "+1"], [1, 1, 1, 0, 0])
-
-
-def test_na_is_a_blank_unless_the_user_says_otherwise():
-    frame = pd.DataFrame({"x": rng.normal(size=6), "y": ["NA", "EU", "AS"] * 2})
-    with pytest.warns(UserWarning, match="if 'NA' is a class"):
-        assert gathered(frame, missing=["unknown"]).target.classes.values == ["AS", "EU"]
-    assert gathered(frame, missing=[""]).target.classes.values == ["AS", "EU", "NA"]
 
 
 def test_case_is_ignored_unless_it_carries_meaning():

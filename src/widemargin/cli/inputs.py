@@ -30,7 +30,8 @@ def load_prepared(path: str) -> PreparedModel:
 def expected_by(schema: Schema | SparseSchema) -> Expected:
     if isinstance(schema, SparseSchema):
         return Expected()
-    return Expected([column.name for column in schema.used] if schema.has_header else (), schema.has_header)
+    names = [column.name for column in schema.used] if schema.has_header else []
+    return Expected(names, schema.has_header, schema.missing or ())
 
 
 def check_device(device: str) -> None:
@@ -48,6 +49,8 @@ def open_both(
     model.estimator.set_params(n_jobs=jobs)
     if hasattr(model.estimator, "device"):
         model.estimator.set_params(device=device)
+    if reading.missing and isinstance(model.schema, Schema):
+        model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *reading.missing])
     pieces = read_pieces(data, reading.dialect, expected_by(model.schema))
     first = next(pieces)
     if isinstance(first, SparseTable) and getattr(model.estimator, "kernel", None) == "precomputed":
@@ -57,8 +60,6 @@ def open_both(
         if not has_zero and first.matrix.shape[1] <= model.encoder.width:
             warnings.warn(f"{data}: index 1 is taken for the estimator's first column, as in LIBSVM.", stacklevel=2)
         model = PreparedModel.around(model.estimator, first_index=0 if has_zero else 1)
-    if reading.missing and isinstance(model.schema, Schema):
-        model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *reading.missing])
     return model, chain([first], pieces)
 
 
@@ -70,6 +71,7 @@ def score_pieces(model: PreparedModel, pieces: Iterable[AnyTable], target: str |
         answers.append(model.answers(features))
         if not first_blank and (blank := np.isnan(truths[-1])).any():
             first_blank = labelled_part(piece).where(int(np.argmax(blank)))
+    novelties.check()
     novelties.warn()
     truth = np.concatenate(truths)
     known = ~np.isnan(truth)

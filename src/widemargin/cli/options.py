@@ -21,9 +21,26 @@ def _separator(word: str | None) -> str | None:
     return character
 
 
+def _quote(word: str | None) -> str | None:
+    if word not in (None, '"', "'", "none"):
+        raise BadParameter("give \", ' or none.")
+    return "" if word == "none" else word
+
+
+def _encoding(name: str | None) -> str | None:
+    try:
+        "".encode("utf-8" if name is None else name)
+    except LookupError:
+        raise BadParameter(f"{name!r} is not a text encoding that Python knows.") from None
+    return name
+
+
 ModelFile = Annotated[str, Argument(metavar="MODEL", help="A file from `widemargin train` or `widemargin.save`.")]
 DataFile = Annotated[
-    str, Argument(metavar="DATA", help="CSV, TSV, Excel, Parquet or LIBSVM, perhaps compressed; - for standard input.")
+    str,
+    Argument(
+        metavar="DATA", help="CSV, TSV, Excel, Parquet, ARFF or LIBSVM, perhaps compressed; - for standard input."
+    ),
 ]
 Truth = Annotated[str | None, Option(metavar="COLUMN", help="The true values.  [default: as in training]")]
 AsJson = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
@@ -32,11 +49,12 @@ Device = Annotated[str, Option(metavar="NAME", help="cpu, or a GPU: cuda, cuda:1
 Missing = Annotated[
     list[str] | None, Option(metavar="TEXT", help="Text that stands for a blank, such as unknown or -999. Repeatable.")
 ]
-Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding, such as cp1251.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", callback=_encoding, help="The text encoding, such as cp1251.")]
 Separator = Annotated[
     str | None,
     Option(metavar="CHAR", callback=_separator, help="What stands between cells: a character, tab or space."),
 ]
+Quote = Annotated[str | None, Option(metavar="CHAR", callback=_quote, help="What encloses a cell: \", ' or none.")]
 Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.")]
 HeaderLine = Annotated[int | None, Option(metavar="N", min=0, help="The line of the column names; 0 if there is none.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="The sheet of a workbook to read.")]
@@ -49,6 +67,7 @@ class Reading:
     missing: Missing = None
     encoding: Encoding = None
     separator: Separator = None
+    quote: Quote = None
     decimal: Decimal = None
     header_line: HeaderLine = None
     sheet: Sheet = None
@@ -57,7 +76,7 @@ class Reading:
     def dialect(self) -> "Dialect":
         from widemargin.io.data import Dialect
 
-        return Dialect(self.encoding, self.separator, self.decimal, self.header_line, self.sheet)
+        return Dialect(self.encoding, self.separator, self.quote, self.decimal, self.header_line, self.sheet)
 
 
 def reads_data(command: Callable[..., None]) -> Callable[..., None]:

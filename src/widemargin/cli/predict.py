@@ -10,13 +10,16 @@ from widemargin.cli.terminal import say
 if TYPE_CHECKING:
     from widemargin.tables.model import PreparedModel
 
+# Values computed at once. With many classes, each row has a score for every pair of them.
+_VALUES_IN_A_BATCH = 2**22
+
 
 @options.reads_data
 def predict(
     model_file: options.ModelFile,
     data: options.DataFile,
     output: Annotated[
-        str, Option("--output", "-o", metavar="OUT.csv", help="Where to write; - for standard output.")
+        str, Option("--output", "-o", metavar="FILE", help="CSV, TSV or Parquet; - for standard output.")
     ] = "-",
     proba: Annotated[bool, Option("--proba", help="Add each class's probability.")] = False,
     scores: Annotated[bool, Option("--scores", help="Add the decision scores.")] = False,
@@ -25,13 +28,14 @@ def predict(
     *,
     reading: options.Reading,
 ) -> None:
-    """Write a prediction for each row of a data file, as CSV."""
+    """Write a prediction for each row of a data file."""
     from widemargin.cli.inputs import open_both
-    from widemargin.io.files import check_writable, replacing
-    from widemargin.io.predictions import write_header, write_rows
+    from widemargin.io.files import check_writable
+    from widemargin.io.predictions import check_format, writing_predictions
     from widemargin.tables.schema import Novelties
     from widemargin.tables.table import count
 
+    check_format(output)
     check_writable(output, model_file, data)
     model, pieces = open_both(model_file, data, reading, jobs, device)
     if proba and not hasattr(model.estimator, "predict_proba"):
@@ -39,30 +43,32 @@ def predict(
     if scores and model.target.task == "regression":
         raise ValueError(f"{model_file} is a regression model, whose prediction is its score: leave out --scores.")
     novelties, n_rows = Novelties(), 0
-    with replacing(output) as stream:
+    values_in_a_row = len(model.target.classes) ** 2 if proba or scores else 1
+    batch = max(_VALUES_IN_A_BATCH // max(values_in_a_row, 1), 1)
+    with writing_predictions(output, model) as write:
         for piece in pieces:
-            columns = _columns(model, model.features(piece, novelties), proba, scores)
-            if not n_rows:
-                write_header(stream, columns)
-            write_rows(stream, columns.values())
+            features = model.features(piece, novelties)
+            for start in range(0, len(piece), batch):
+                rows = features[start : start + batch]
+                write(model.answers(rows), _figures(model, rows, proba, scores))
             n_rows += len(piece)
+        novelties.check()
     novelties.warn()
     if output != "-":
         say(f"Wrote {count(n_rows, 'prediction')} to {output}.")
 
 
-def _columns(model: "PreparedModel", features: Any, proba: bool, scores: bool) -> dict[str, Any]:
-    from widemargin.io.predictions import label_cells, number_cells
-
-    labels, answers = model.target.classes.values, model.answers(features)
-    columns = {"prediction": label_cells(labels, answers.astype(int)) if labels else number_cells(answers)}
+def _figures(model: "PreparedModel", features: Any, proba: bool, scores: bool) -> dict[str, Any]:
+    """The columns that follow the prediction."""
+    labels = model.target.classes.values
+    columns: dict[str, Any] = {}
     if proba:
         names = [f"probability_{label}" for label in labels]
-        columns |= zip(names, map(number_cells, model.estimator.predict_proba(features).T), strict=True)
+        columns |= zip(names, model.estimator.predict_proba(features).T, strict=True)
     if scores:
         if hasattr(model.estimator, "decision_function_shape"):
             model.estimator.decision_function_shape = "ovr"
-        values = model.estimator.decision_function(features).reshape(len(answers), -1)
+        values = model.estimator.decision_function(features).reshape(features.shape[0], -1)
         names = ["score"] if values.shape[1] == 1 else [f"score_{label}" for label in labels]
-        columns |= zip(names, map(number_cells, values.T), strict=True)
+        columns |= zip(names, values.T, strict=True)
     return columns

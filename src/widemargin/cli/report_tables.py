@@ -111,7 +111,7 @@ def columns(model: PreparedModel) -> Element:
             done += f", and one for {blanks}" if column.blanks else ""
         else:
             centre, spread, fill = next(numbers)
-            done = "days" if column.kind == "date" else "number"
+            done = {"date": "days", "duration": "seconds"}.get(column.kind, "number")
             shift = f"(x {'+' if centre < 0 else '−'} {abs(centre):.5g})" if centre else "x"
             done += ", as it stands" if (centre, spread) == (0, 1) else f", scaled as {shift} / {spread:.5g}"
             done += f"; {blanks} filled with {fill:.5g} and flagged" if column.blanks else ""
@@ -130,7 +130,6 @@ def optimality(report: dict[str, Any]) -> Element:
         "relative gap between them": gap,
         "largest KKT violation": f"{report['violation']:.2g}",
         "steps": f"{report['iterations']:,}",
-        "seconds": f"{report['seconds']:.3g}",
     }
     words = "The best model for these settings has an objective between the two bounds."
     return section("Optimality", words if report["gap"] is not None else "", table([], rows.items(), "numbers-last"))

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
     from widemargin.tables.examples import Examples
 
 Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2"]
-_DATA_SUFFIXES = re.compile(r"(\.(csv|tsv|txt|data?|xls.?|ods|parquet|(lib)?svm|gz|bz2|xz|zst|zip))+$", re.IGNORECASE)
+_DATA_SUFFIXES = re.compile(
+    r"(\.(csv|tsv|txt|data?|xls.?|ods|parquet|arff|(lib)?svm|gz|bz2|xz|zst|zip))+$", re.IGNORECASE
+)
 
 
 def _positive(value: float | None) -> float | None:
@@ -75,9 +77,9 @@ def train(
     started = time.perf_counter()
     from widemargin.cli import inputs, summary
     from widemargin.io.data import read_table
-    from widemargin.io.files import check_writable
+    from widemargin.io.files import check_writable, is_compressed, replacing
     from widemargin.io.header import Expected
-    from widemargin.io.model_file import save
+    from widemargin.io.model_file import write_model
     from widemargin.tables import fitting
     from widemargin.tables.examples import check_scorable, gather
     from widemargin.tables.recipe import Recipe
@@ -87,6 +89,8 @@ def train(
         raise BadParameter("--one-class is a task of its own.", param_hint="--task")
     if output == "-":
         raise BadParameter("the results go to standard output, so the model needs a file.", param_hint="--output")
+    if output and is_compressed(output):
+        raise BadParameter("a model file is not compressed. Name it as MODEL.wm.", param_hint="--output")
     output = output or ("model" if data == "-" else _DATA_SUFFIXES.sub("", Path(data).name)) + ".wm"
     check_writable(output, data, test)
     inputs.check_device(device)
@@ -100,7 +104,7 @@ def train(
         probability, tune, scale, max_time, jobs, device,
     )  # fmt: skip
     choices = Choices(drop or (), keep or (), categorical or (), reading.missing or None, match_case)
-    expected = Expected([] if target is None else [target])
+    expected = Expected([] if target is None else [target], missing=reading.missing or ())
     examples = gather(read_table(data, reading.dialect, expected), target, "one-class" if one_class else task, choices)
     for note in _task_note(examples, guessed=task is None), *summary.preparation_notes(examples.schema, scale):
         say(note)
@@ -109,18 +113,21 @@ def train(
         check_scorable(examples, test_table)
 
     model = fitting.train(examples, recipe, say, shows_progress(), started)
-    save(model, output)
+    test_scores = None if test_table is None else inputs.score_pieces(model, [test_table])
+    with replacing(output) as stream:  # The model takes its name last, so a report that fails replaces nothing.
+        write_model(model, stream)
+        stream.flush()
+        if report is not None:
+            from widemargin.cli.report_page import write_report
+
+            write_report(report, model, examples, data, (test, test_scores) if test and test_scores else None)
     say(f"Saved the model to {output}.")
     facts = summary.describe(model)
-    test_scores = None if test_table is None else inputs.score_pieces(model, [test_table])
     if as_json:
         show_json(facts | {"test_score": test_scores and test_scores["score"], "test": test_scores, "file": output})
     else:
         show_rows(summary.model_rows(facts) + (summary.score_rows("test", test_scores) if test_scores else []))
     if report is not None:
-        from widemargin.cli.report_page import write_report
-
-        write_report(report, model, examples, data, (test, test_scores) if test and test_scores else None)
         say(f"Wrote the report to {report}.")
 
 

@@ -2,18 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 from typing import IO
 
+import numpy as np
+
+from widemargin.io.arff import arff_pieces, is_arff
 from widemargin.io.delimited import delimited_pieces
+from widemargin.io.dialects import find_dialect
 from widemargin.io.files import PathLike, opened, text_blocks
-from widemargin.io.header import Expected
+from widemargin.io.header import Expected, find_layout, warn_of_blank_rows
 from widemargin.io.libsvm_data import is_libsvm, join_sparse, sparse_pieces
 from widemargin.io.sheets import parquet_pieces, sheet_pieces
 from widemargin.tables.table import AnyTable, Notation, SparseTable, Table, join_tables
 
-_SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_PARQUET = (".parquet", ".parq", ".pq")
+SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+PARQUET = (".parquet", ".parq", ".pq")
 
 
 @dataclass(frozen=True)
@@ -22,6 +27,7 @@ class Dialect:
 
     encoding: str | None = None
     separator: str | None = None
+    quote: str | None = None
     decimal: str | None = None
     header_line: int | None = None
     sheet: str | None = None
@@ -45,12 +51,27 @@ def read_table(path: PathLike, dialect: Dialect, expected: Expected) -> AnyTable
 
 def _pieces(stream: IO[bytes], suffix: str, source: str, dialect: Dialect, expected: Expected) -> Iterator[AnyTable]:
     notation = Notation(dialect.decimal)
-    if suffix in _PARQUET:
+    layout = partial(find_layout, source=source, line=dialect.header_line, expected=expected)
+    if suffix in PARQUET:
         return parquet_pieces(stream, source, notation)
-    if suffix in _SPREADSHEETS:
-        return sheet_pieces(stream, source, dialect.sheet, dialect.header_line, expected, notation)
-    blocks = text_blocks(stream, source, dialect.encoding)
-    first = next(blocks, "\n")
+    if suffix in SPREADSHEETS:
+        return sheet_pieces(stream, source, dialect.sheet, layout, notation)
+    rest = text_blocks(stream, source, dialect.encoding)
+    first = next(rest, "\n")
+    if is_arff(first):
+        return arff_pieces(first, rest, source)
+    blocks = chain([first], rest)
     if dialect.separator is None and is_libsvm(first):
-        return sparse_pieces(chain([first], blocks), source)
-    return delimited_pieces(chain([first], blocks), source, dialect.separator, dialect.header_line, expected, notation)
+        return _naming_gaps(sparse_pieces(blocks, source), source)
+    return delimited_pieces(blocks, source, find_dialect(first, dialect.separator, dialect.quote), layout, notation)
+
+
+def _naming_gaps(pieces: Iterator[SparseTable], source: str) -> Iterator[SparseTable]:
+    """Name the blank lines and comments between LIBSVM rows."""
+    gaps, last_line = [np.empty(0, dtype=np.int64)], None
+    for piece in pieces:
+        lines = piece.labels.lines
+        gaps.append(np.setdiff1d(np.arange((last_line or lines[0]) + 1, lines[-1]), lines, assume_unique=True))
+        last_line = lines[-1]
+        yield piece
+    warn_of_blank_rows(np.concatenate(gaps), 0, source)

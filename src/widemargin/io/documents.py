@@ -28,6 +28,8 @@ _HOMES = dict.fromkeys((*ESTIMATORS, "Report"), "widemargin") | {
 }
 # These steer a fit, and no prediction depends on them. They are stored only if they are plain values.
 _STEERING = ("cv", "scoring", "random_state")
+# These are stored as 0, so that the same fit gives the same file. The last four are keys of `cv_results_`.
+_TIMINGS = ("seconds", "refit_time_", "mean_fit_time", "std_fit_time", "mean_score_time", "std_score_time")
 
 
 def _listed_class(name: str) -> Any:
@@ -69,6 +71,9 @@ def encode(value: Any, arrays: list[Array]) -> Any:
 
 def _encode_state(model: object, arrays: list[Array]) -> dict[str, Any]:
     state = {name: value for name, value in state_of(model).items() if _may_hold(type(model), name)}
+    state = _without_timings(state)
+    if "cv_results_" in state:
+        state["cv_results_"] = _without_timings(state["cv_results_"])
     if callable(state.get("kernel")) or callable(fitted_kernel(model)):
         raise TypeError(
             "A callable kernel is code, which a model file never holds. Use a named or precomputed kernel, or pickle."
@@ -78,6 +83,10 @@ def _encode_state(model: object, arrays: list[Array]) -> dict[str, Any]:
         for name, value in state.items()
         if name not in _STEERING or isinstance(value, str | int | np.integer | None)
     }
+
+
+def _without_timings(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: 0.0 * value if name in _TIMINGS else value for name, value in values.items()}
 
 
 def _may_hold(kind: type, name: str) -> bool:

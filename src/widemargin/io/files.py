@@ -1,58 +1,66 @@
 """Open files for reading, and write them whole or not at all."""
 
-import bz2
-import codecs
-import gzip
 import io
-import lzma
 import os
 import shutil
+import signal
 import sys
 import tempfile
+import threading
 import uuid
 import warnings
 import zipfile
-import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, Any, NoReturn, TypeAlias
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _BLOCK_BYTES = 2**23
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
-def _open_zstandard(stream: IO[bytes]) -> Any:
-    import pyarrow as pa
-
-    return pa.CompressedInputStream(stream, "zstd")
+def is_compressed(path: PathLike) -> bool:
+    return str(path).lower().endswith(_COMPRESSED)
 
 
-_DECOMPRESSORS: dict[str, Callable[[IO[bytes]], Any]] = {
-    ".gz": gzip.open,
-    ".bz2": bz2.open,
-    ".xz": lzma.open,
-    ".zst": _open_zstandard,
-}
+def format_suffix(path: PathLike) -> str:
+    """The suffix that says what a file holds: that of `data.csv.gz` is `.csv`."""
+    name = Path(str(path).lower())
+    return Path(name.stem).suffix if is_compressed(path) else name.suffix
+
+
+def _compression_stream(stream: IO[bytes], path: PathLike, mode: str) -> Any:
+    """Compress or decompress, as the name says."""
+    from fsspec.compression import compr
+    from fsspec.utils import infer_compression
+
+    if (compression := infer_compression(str(path))) is None:
+        raise ValueError(f"{path}: this Python was built without {Path(path).suffix} compression. Use .gz, or none.")
+    return compr[compression](stream, mode=mode)
 
 
 @contextmanager
 def opened(path: PathLike) -> Iterator[tuple[IO[bytes], str]]:
     """A file's bytes, decompressed, and the suffix that they would have on their own. "-" is standard input."""
-    name = Path(str(path).lower())
+    suffix = format_suffix(path)
     with ExitStack() as stack:
         stream: IO[bytes] = sys.stdin.buffer if str(path) == "-" else stack.enter_context(Path(path).open("rb"))
         try:
-            if name.suffix in _DECOMPRESSORS:
-                stream, name = stack.enter_context(_DECOMPRESSORS[name.suffix](stream)), Path(name.stem)
-            elif name.suffix == ".zip":
+            if is_compressed(path):
+                stream = stack.enter_context(_compression_stream(stream, path, "rb"))
+            elif suffix == ".zip":
                 archive = stack.enter_context(zipfile.ZipFile(stream))
                 member = _only_member(archive, path)
-                stream, name = stack.enter_context(archive.open(member)), Path(member.filename.lower())
-            yield stream, name.suffix
-        except (EOFError, OSError, lzma.LZMAError, zlib.error, zipfile.BadZipFile, NotImplementedError) as error:
+                stream, suffix = stack.enter_context(archive.open(member)), format_suffix(member.filename)
+            yield stream, suffix
+        except (ValueError, MemoryError, Warning):
+            raise
+        except Exception as error:  # Each decompressor has errors of its own, and they share no base class.
+            if not (is_compressed(path) or format_suffix(path) == ".zip" or isinstance(error, OSError)):
+                raise
             raise ValueError(f"{path} is damaged or cut short: {error}.") from error
 
 
@@ -67,73 +75,99 @@ def _only_member(archive: zipfile.ZipFile, path: PathLike) -> zipfile.ZipInfo:
 
 def text_blocks(stream: IO[bytes], source: str, encoding: str | None = None) -> Iterator[str]:
     """The text in blocks of whole lines, each of which ends in a line feed."""
-    block = stream.read(_BLOCK_BYTES)
-    encoding = encoding or _detect_encoding(block, source)
-    try:
-        io.TextIOWrapper(io.BytesIO(), encoding)
-    except LookupError:
-        raise ValueError(f"--encoding {encoding} is not a text encoding that Python knows.") from None
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(), translate=True)
-    unfinished: list[str] = []
-    n_lines = 0
-    while block:
-        block, current = stream.read(_BLOCK_BYTES), block
+    buffered = io.BufferedReader(stream, _BLOCK_BYTES)
+    encoding = encoding or _detect_encoding(buffered.peek(), source)
+    # A wrong byte is read as a surrogate and fails when it is encoded again, which tells its line.
+    with io.TextIOWrapper(buffered, encoding or "utf-8", errors="surrogateescape") as text:
+        line = 1
         try:
-            text = decoder.decode(current, final=not block)
+            while block := text.read(_BLOCK_BYTES) + text.readline():
+                if not block.isascii():
+                    block.encode()
+                yield (block.removeprefix("\ufeff") if line == 1 else block) + ("" if block[-1] == "\n" else "\n")
+                line += block.count("\n")
         except UnicodeError as error:
-            line = n_lines + current.count(b"\n", 0, getattr(error, "start", 0)) + 1
+            if encoding is None:
+                raise ValueError(
+                    f"{source} is not a table: it holds binary data. Save it as CSV, Excel, Parquet, ARFF or LIBSVM "
+                    "text. Excel, Parquet and compressed files are known by their suffix."
+                ) from None
+            line += block.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
             raise ValueError(
-                f"{source}, line {line}: this is not {encoding} text. If it is text, name its encoding with "
-                "--encoding (Windows often writes cp1252)."
+                f"{source}, line {line}: this is not {encoding} text. Name its encoding with --encoding (Windows "
+                "often writes cp1252)."
             ) from None
-        if not n_lines:
-            text = text.removeprefix("\ufeff")
-        n_lines += text.count("\n")
-        whole, line_feed, rest = text.rpartition("\n")
-        if line_feed:
-            yield "".join([*unfinished, whole, line_feed])
-            unfinished = []
-        unfinished.append(rest)
-    if any(unfinished):
-        yield "".join([*unfinished, "\n"])
 
 
-def _detect_encoding(head: bytes, source: str) -> str:
+def _detect_encoding(head: bytes, source: str) -> str | None:
+    """None for binary data. ASCII is taken for UTF-8, which the rest of a long file may need."""
     import chardet
 
     found = chardet.detect(head, max_bytes=_BLOCK_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    encoding = codecs.lookup(found or "utf-8").name
-    if encoding == "cp1252" and not head.isascii():
-        warnings.warn(f"{source} is not Unicode, so it is read as Windows-1252 (--encoding overrides).", stacklevel=2)
-        return encoding
-    return encoding if encoding.startswith("utf") else "utf-8"
+    if found != "Windows-1252":
+        return None if found is None else str(found)
+    if head.isascii():
+        return "utf-8"
+    warnings.warn(f"{source} is not Unicode, so it is read as Windows-1252 (--encoding overrides).", stacklevel=2)
+    return "cp1252"
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[IO[bytes]]:
-    """A stream that reaches `path` only if the block ends without an error. "-" is standard output."""
-    if _is_stream(path):
-        with tempfile.TemporaryFile() as spool, ExitStack() as stack:
-            yield spool
-            spool.seek(0)
-            sys.stdout.flush()
-            device = sys.stdout.buffer if _is_standard_output(path) else stack.enter_context(Path(path).open("wb"))
-            shutil.copyfileobj(spool, device)
-            device.flush()
-        return
+def replacing(path: PathLike, compress: bool = True) -> Iterator[IO[bytes]]:
+    """A stream that reaches `path` only if the block ends without an error. "-" is standard output.
+
+    With `compress`, a name such as `out.csv.gz` is obeyed.
+    """
+    with ExitStack() as stack:
+        stream = stack.enter_context(_spooling(path) if _is_stream(path) else _renaming(path))
+        if compress and is_compressed(path):
+            stream = stack.enter_context(_compression_stream(stream, path, "wb"))
+        yield stream
+
+
+@contextmanager
+def _spooling(path: PathLike) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as spool, ExitStack() as stack:
+        yield spool
+        spool.seek(0)
+        sys.stdout.flush()
+        device = sys.stdout.buffer if _is_standard_output(path) else stack.enter_context(Path(path).open("wb"))
+        shutil.copyfileobj(spool, device)
+        device.flush()
+
+
+@contextmanager
+def _renaming(path: PathLike) -> Iterator[IO[bytes]]:
     check_writable(path)
     final = Path(path).resolve()
     partial = final.with_name(f".{uuid.uuid4().hex}.partial")
-    try:
-        with partial.open("xb") as stream:
-            if final.exists():
-                shutil.copymode(final, partial)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        partial.replace(final)
-    finally:
-        partial.unlink(missing_ok=True)
+    with _unwinding_on_signals():
+        try:
+            # A stream with no name, as gzip would record the hidden one.
+            with partial.open("xb") as file, open(file.fileno(), "wb", closefd=False) as stream:
+                if final.exists():
+                    shutil.copymode(final, partial)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            partial.replace(final)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def _unwinding_on_signals() -> Iterator[None]:
+    """By default, SIGTERM and SIGHUP end Python without running `finally` blocks."""
+
+    def end(number: int, frame: object) -> NoReturn:
+        raise SystemExit(128 + number)
+
+    with ExitStack() as stack:
+        if threading.current_thread() is threading.main_thread():
+            for number in signal.Signals:
+                if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:
+                    stack.callback(signal.signal, number, signal.signal(number, end))
+        yield
 
 
 def _is_standard_output(path: PathLike) -> bool:
@@ -156,5 +190,11 @@ def check_writable(path: PathLike, *inputs: PathLike | None) -> None:
         raise FileNotFoundError(f"Cannot write {path}: the folder {final.parent} does not exist.")
     if not os.access(final.parent, os.W_OK) or (final.exists() and not os.access(final, os.W_OK)):
         raise PermissionError(f"Cannot write {path}: permission denied.")
-    if final.exists() and any(other and Path(other).exists() and final.samefile(other) for other in inputs):
+    if final.exists() and any(other and _is_same_file(final, other) for other in inputs):
         raise ValueError(f"{path} is one of the inputs, and writing would replace it. Choose another name.")
+
+
+def _is_same_file(output: Path, source: PathLike) -> bool:
+    with suppress(OSError):  # The source is absent, or standard input is no file.
+        return os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno()) if source == "-" else Path(source).stat())
+    return False

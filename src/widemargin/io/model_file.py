@@ -31,7 +31,8 @@ def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to one file, which every later release opens.
 
     The file is replaced only once the new one is complete. Cross-validation splitters, scorer objects and
-    `RandomState` objects are not stored: those parameters return to their defaults.
+    `RandomState` objects are not stored: those parameters return to their defaults. Nor are
+    timings, which load as 0, so the same model always gives the same file.
 
     Parameters
     ----------
@@ -40,6 +41,11 @@ def save(model: Any, path: PathLike) -> None:
     path : str or path
         Where to write. The usual suffix is `.wm`.
     """
+    with replacing(path, compress=False) as stream:
+        write_model(model, stream)
+
+
+def write_model(model: Any, stream: IO[bytes]) -> None:
     name = type(model).__name__
     if name not in (*ESTIMATORS, "PreparedModel") or not is_listed(model):
         raise TypeError(
@@ -56,7 +62,7 @@ def save(model: Any, path: PathLike) -> None:
         check_model(model)
     except ValueError as error:
         raise ValueError(f"This model would not load again: {error}. Fit it again after set_params.") from error
-    with replacing(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+    with zipfile.ZipFile(stream, "w") as archive:
         archive.writestr(zipfile.ZipInfo(_DOCUMENT), json.dumps(document, allow_nan=False))
         for position, array in enumerate(arrays):
             with archive.open(zipfile.ZipInfo(f"{position}.npy"), "w", force_zip64=True) as member:

@@ -1,27 +1,27 @@
-"""Read one column's cells as numbers, dates or words."""
+"""Read one column's cells as numbers, dates, durations or words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Context, Decimal
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.tables.table import Cells, Table, tidy
+from widemargin.tables.table import Table
+from widemargin.tables.typed import DATES, DURATIONS, TEXT, Cells, cell_type, spelled, typed_and_text, typed_numbers
 
-_SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
-BLANKS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *_SHEET_ERRORS)
+SHEET_ERRORS = ("#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!")
+BLANKS = ("?", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "<NA>", "\\N", *SHEET_ERRORS)
 # Among words these can be real values: a class "-", a category "none".
-_BLANKS_AMONG_NUMBERS = ("", "-", "--", "–", "—", ".", "none", "na", *(blank.lower() for blank in BLANKS))
-_USUAL_BLANKS = pc.SetLookupOptions(pa.array(["", *BLANKS], pa.large_string()))
-_NO_TEXT = pa.scalar(None, pa.large_string())
+BLANKS_AMONG_NUMBERS = ("", "-", "--", "–", "—", ".", "none", "na", *(blank.lower() for blank in BLANKS))
+_USUAL_BLANKS = pc.SetLookupOptions(pa.array(["", *BLANKS], TEXT))
+_NO_TEXT = pa.scalar(None, TEXT)
 # Rows enough to show what a column is like.
-_GLANCE = 200
+GLANCE = 200
 
 _EXPONENT = r"([eE][+-]?\d{1,4})?"
 _NUMBER = {
@@ -47,15 +47,6 @@ def is_plain_number(text: str) -> bool:
     return _PLAIN_NUMBER.fullmatch(text) is not None
 
 
-def value_key(text: str, match_case: bool = False) -> str:
-    """What two spellings of one value share: `Male` and ` male.`, or `+1` and `1.0`."""
-    text = tidy(text)
-    if is_plain_number(text):
-        number = Decimal(text).normalize(Context(prec=len(text)))
-        return "0" if not number else f"{number:f}" if abs(number.adjusted()) < 30 else str(number)
-    return text if match_case else (text.removesuffix(".") if text[-2:-1].isalpha() else text).casefold()
-
-
 @dataclass(frozen=True)
 class Words:
     """A column's distinct spellings, and each row's place among them (−1 for a blank)."""
@@ -72,13 +63,13 @@ class Words:
 
 
 def read_words(cells: Cells, missing: Sequence[str] | None) -> Words:
-    text = pc.utf8_trim_whitespace(cells.cast(pa.large_string()))
+    text = pc.utf8_trim_whitespace(spelled(cells))
     # Naming the empty text says that the list is complete, so that "NA" can be a real value.
     blanks = [
         "",
         *(missing or ()),
         *(() if missing and "" in missing else BLANKS),
-        *(() if _is_text(cells) else ("nan",)),
+        *(("nan",) if cell_type(cells) == "float" else ()),
     ]
     encoded = pc.if_else(pc.is_in(text, pa.array(blanks, text.type)), None, text).dictionary_encode()
     return Words(encoded.dictionary.to_pylist(), encoded.indices.fill_null(-1).to_numpy().astype(np.int64))
@@ -93,33 +84,37 @@ class Numbers:
 
 
 def read_numbers(cells: Cells, mark: str, missing: Sequence[str] | None) -> Numbers:
-    numbers = _read_plain(cells, mark)
-    if numbers is None:
-        encoded = cells.fill_null("").dictionary_encode()
-        distinct, rows = _read_dressed(encoded.dictionary, mark, missing or ()), encoded.indices.to_numpy()
-        numbers = Numbers(distinct.values[rows], distinct.unread[rows])
+    """Typed cells are taken as they are, and only text is parsed."""
+    typed, text = typed_and_text(cells)
+    if text is None:
+        numbers = Numbers(np.full(len(cells), np.nan), np.zeros(len(cells), dtype=bool))
+    else:
+        numbers = _read_plain(text, mark) or _read_distinct(text, mark, missing or ())
+    if cell_type(cells) in ("integer", "float", "decimal"):
+        numbers = Numbers(np.fmax(typed_numbers(typed), numbers.values), numbers.unread)
+    elif typed is not None:
+        numbers = Numbers(numbers.values, numbers.unread | typed.is_valid().to_numpy(zero_copy_only=False))
     codes = [float(word) for word in missing or () if is_plain_number(word)]
     if not codes:
         return numbers
     return Numbers(np.where(np.isin(numbers.values, codes), np.nan, numbers.values), numbers.unread)
 
 
-def _is_text(cells: Cells) -> bool:
-    return bool(pa.types.is_large_string(cells.type))
+def _read_distinct(text: Cells, mark: str, missing: Sequence[str]) -> Numbers:
+    encoded = text.fill_null("").dictionary_encode()
+    distinct, rows = _read_dressed(encoded.dictionary, mark, missing), encoded.indices.to_numpy()
+    return Numbers(distinct.values[rows], distinct.unread[rows])
 
 
 def _read_plain(cells: Cells, mark: str) -> Numbers | None:
     """The quick way, for bare numbers and the usual blanks."""
-    if not _is_text(cells):
-        values = cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-        return Numbers(values, np.zeros(len(values), dtype=bool))
     if mark == ",":
         if _contains(cells, "."):
             return None
         cells = pc.replace_substring(cells, ",", ".")
     with suppress(pa.ArrowInvalid):
         # A cast fails slowly, so a long column is tried on a little first.
-        for part in [cells[:_GLANCE], cells] if len(cells) > 10 * _GLANCE else [cells]:
+        for part in [cells[:GLANCE], cells] if len(cells) > 10 * GLANCE else [cells]:
             part = pc.ascii_trim_whitespace(part)
             filled = pc.if_else(pc.is_in(part, options=_USUAL_BLANKS), _NO_TEXT, part)
             values = filled.cast(pa.float64()).to_numpy(zero_copy_only=False)
@@ -129,14 +124,15 @@ def _read_plain(cells: Cells, mark: str) -> Numbers | None:
 
 
 def _read_dressed(text: Cells, mark: str, missing: Sequence[str]) -> Numbers:
-    """Numbers as spreadsheets show them: grouped digits, a currency sign, a percentage."""
+    """Numbers as spreadsheets show them: grouped digits, a currency sign, a percentage, a loss in parentheses."""
     text = pc.utf8_trim_whitespace(text)
     blank = pc.or_(
-        pc.is_in(pc.utf8_lower(text), pa.array(_BLANKS_AMONG_NUMBERS, text.type)),
+        pc.is_in(pc.utf8_lower(text), pa.array(BLANKS_AMONG_NUMBERS, text.type)),
         pc.is_in(text, pa.array(missing, text.type)),
     )
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-"), "’", "'")
+    text = pc.replace_substring_regex(text, r"^([$€£¥₹]?) ?\(([^+-]+)\)( ?[$€£¥₹%])?$", r"-\1\2\3")
     percent = pc.ends_with(text, "%").to_numpy(zero_copy_only=False)
     text = pc.replace_substring_regex(text, r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹%]$", r"\1")
     readable = pc.or_(
@@ -164,7 +160,7 @@ def read_number_columns(
             settled[position] = read_numbers(cells, notation.given or ".", missing)
             continue
         comma = read_numbers(cells, ",", missing)
-        if not comma.unread.any() and read_numbers(cells[:_GLANCE], ".", missing).unread.any():
+        if not comma.unread.any() and read_numbers(cells[:GLANCE], ".", missing).unread.any():
             settled[position] = comma
             shown.add(",")
             continue
@@ -188,14 +184,21 @@ def read_number_columns(
 
 
 def _contains(cells: Cells, mark: str) -> bool:
-    return _is_text(cells) and pc.match_substring(cells, mark).true_count > 0
+    _, text = typed_and_text(cells)
+    if text is None:
+        return False
+    # One search of the characters is much quicker than one of each cell, and mostly finds nothing.
+    _, offsets, characters = text.buffers()
+    start, stop = np.frombuffer(offsets, np.int64)[[text.offset, text.offset + len(text)]]
+    may_contain = start < stop and mark.encode() in characters[start:stop].to_pybytes()
+    return bool(may_contain and pc.match_substring(text, mark).true_count)
 
 
 def _refuse_either_way(table: Table, position: int, readings: dict[str, Numbers]) -> NoReturn:
     point, comma = readings["."].values, readings[","].values
     row = int(np.argmax(~np.isclose(point, comma, rtol=0, atol=0, equal_nan=True)))
     raise ValueError(
-        f"{table.where(row, position)}: {table.columns[position][row].as_py()!r} may be {point[row]:g} or "
+        f"{table.where(row, position)}: {table.cell(row, position)!r} may be {point[row]:g} or "
         f"{comma[row]:g}. Say which with --decimal . or --decimal ,"
     )
 
@@ -206,7 +209,7 @@ def finite_values(table: Table, position: int, numbers: Numbers, remedy: str = "
     if not wrong.any():
         return numbers.values
     row = int(np.argmax(wrong))
-    cell = str(table.columns[position][row].as_py()).strip()
+    cell = table.cell(row, position)
     others = f" ({wrong.sum() - 1:,} more like it)" if wrong.sum() > 1 else ""
     raise ValueError(
         f"{table.where(row, position)}: {cell[:60]!r} is not a {'' if numbers.unread[row] else 'finite '}number"
@@ -218,17 +221,57 @@ def looks_like_dates(spellings: Sequence[str]) -> bool:
     return bool(np.mean(pc.match_substring_regex(pa.array(spellings[:1000]), _DATE).to_pylist()) >= 0.9)
 
 
+def numbers_or_booleans(
+    table: Table, position: int, numbers: Numbers, missing: Sequence[str] | None, remedy: str = ""
+) -> Vector:
+    """Where numbers are wanted, a column of nothing but false and true counts as 0 and 1."""
+    if numbers.unread.any():
+        words = read_words(table.columns[position], missing)
+        if {word.casefold() for word in words.spellings} <= {"false", "true"}:
+            return np.array([*(word.casefold() == "true" for word in words.spellings), np.nan])[words.codes]
+    return finite_values(table, position, numbers, remedy)
+
+
 def read_days(table: Table, position: int, missing: Sequence[str] | None) -> Vector:
     """Days since 1970. Only year-first dates are read, as 01/02/2024 has two meanings."""
     import pandas as pd
 
-    words = read_words(table.columns[position], missing)
-    moments = pd.to_datetime(pd.Series(words.spellings, dtype=object), format="ISO8601", errors="coerce", utc=True)
-    days = np.append((moments - pd.Timestamp(0, unit="s", tz="UTC")).dt.total_seconds() / 86400, np.nan)[words.codes]
-    if (wrong := np.isnan(days) & (words.codes >= 0)).any():
+    def parse(text: Any) -> Any:
+        return pd.to_datetime(text, format="ISO8601", errors="coerce", utc=True) - pd.Timestamp(0, unit="s", tz="UTC")
+
+    fault = "write the date {!r} with the year first, as in 2024-01-31"
+    return _read_seconds(table, position, missing, DATES, parse, fault) / 86400
+
+
+def read_durations(table: Table, position: int, missing: Sequence[str] | None) -> Vector:
+    """Seconds. A bare number is refused, as it has no unit."""
+    import pandas as pd
+
+    def parse(text: Any) -> Any:
+        return pd.to_timedelta(text.mask(text.map(looks_numeric).astype(bool)), errors="coerce")
+
+    return _read_seconds(table, position, missing, DURATIONS, parse, "{!r} is not a duration, such as 01:30:00")
+
+
+def _read_seconds(
+    table: Table,
+    position: int,
+    missing: Sequence[str] | None,
+    types: Sequence[str],
+    parse: Callable[[Any], Any],
+    fault: str,
+) -> Vector:
+    """Cells of these types as they are, and the others through `parse`, which makes durations of a series of text."""
+    import pandas as pd
+
+    cells = table.columns[position]
+    typed, text = typed_and_text(cells) if cell_type(cells) in types else (None, cells)
+    seconds = np.full(len(cells), np.nan) if typed is None else typed_numbers(typed)
+    if text is None:
+        return seconds
+    words = read_words(text, missing)
+    parsed = np.append(parse(pd.Series(words.spellings, dtype=object)).dt.total_seconds(), np.nan)[words.codes]
+    if (wrong := np.isnan(parsed) & (words.codes >= 0)).any():
         row = int(np.argmax(wrong))
-        raise ValueError(
-            f"{table.where(row, position)}: write the date {words.spellings[words.codes[row]]!r} with the year "
-            "first, as in 2024-01-31."
-        )
-    return np.asarray(days, dtype=np.float64)
+        raise ValueError(f"{table.where(row, position)}: {fault.format(table.cell(row, position))}.")
+    return np.where(words.codes >= 0, parsed, seconds)

@@ -7,9 +7,11 @@ from typing import Self
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema, infer_schema, stored_columns
+from widemargin.tables.class_numbers import judge_whole_numbers
+from widemargin.tables.inference import infer_schema
+from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema, stored_columns
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, labelled_part, listing
-from widemargin.tables.target import Target, Task, infer_target
+from widemargin.tables.target import Target, Task, infer_target, may_be_class_numbers
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
         target = infer_target(places, position, task, choices)
         truth = target.read(places, position, choices.missing)
     if isinstance(table, Table):
-        schema: Schema | SparseSchema = infer_schema(table, position, choices)
+        schema: Schema | SparseSchema = infer_schema(table, position, choices, truth, bool(target.classes))
     elif choices.drop or choices.keep or choices.categorical:
         raise ValueError(f"--drop, --keep and --categorical need named columns, and {places.source} has only indices.")
     elif not len(indices := stored_columns(table.matrix)):
@@ -50,9 +52,11 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
     else:
         schema = SparseSchema(indices)
     examples = Examples(schema, target, schema.read(table, Novelties()), truth, places.lines)
+    if task is None and target.task == "regression" and _has_class_numbers(examples, places.source):
+        return gather(table, target_name, "classification", choices)
     if (blank := np.isnan(truth)).any():
         row = int(np.argmax(blank))
-        cell = str(places.columns[position][row]).strip() if position is not None else ""
+        cell = places.cell(row, position) if position is not None else ""
         hint = (
             f' (if {cell!r} is a class, give --missing "")' if cell in ("NA", "null", "NULL") and target.classes else ""
         )
@@ -60,6 +64,20 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
         examples = examples.take(np.flatnonzero(~blank))
     _check_enough(examples, places.source)
     return examples
+
+
+def _has_class_numbers(examples: Examples, source: str) -> bool:
+    target, known = examples.target, np.flatnonzero(~np.isnan(examples.truth))
+    if target.unit or target.cell_type or not may_be_class_numbers(examples.truth[known]):
+        return False
+    rows = examples if len(known) == len(examples) else examples.take(known)
+    verdict = judge_whole_numbers(rows.truth, rows.schema, rows.values)
+    if verdict == "unclear":
+        raise ValueError(
+            f"{source}, column {target.name!r} holds {len(np.unique(rows.truth)):,} different whole numbers, which "
+            "may name classes or be amounts. Say which with --task classification or --task regression."
+        )
+    return verdict == "classes"
 
 
 def read_truth(schema: Schema | SparseSchema, target: Target, table: AnyTable, name: str | None = None) -> Vector:
@@ -76,7 +94,9 @@ def read_truth(schema: Schema | SparseSchema, target: Target, table: AnyTable, n
 
 def check_scorable(examples: Examples, table: AnyTable) -> None:
     """Find a test file's faults before the long work, not after it."""
-    examples.schema.read(table, Novelties())
+    novelties = Novelties()
+    examples.schema.read(table, novelties)
+    novelties.check()
     if np.isnan(read_truth(examples.schema, examples.target, table)).all():
         raise ValueError(f"No row of {labelled_part(table).source} has a target to score against.")
 

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from widemargin.estimators.state import Versioned
 from widemargin.runtime.arrays import Array, Matrix, Vector
-from widemargin.tables.cells import is_plain_number
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema
 from widemargin.tables.table import MOST_COLUMNS, AnyTable, SparseTable, Table, from_frame, labelled_part
@@ -61,12 +60,13 @@ class PreparedModel(Versioned):
 
     @property
     def classes_(self) -> Array:
-        """The labels: numbers if all of them are, and text otherwise."""
-        labels = self.target.classes.values
-        if not all(map(is_plain_number, labels)):
-            return np.array(labels, dtype=object)
-        whole = all(label.lstrip("+-").isdecimal() for label in labels)
-        return np.array([int(label) if whole else float(label) for label in labels])
+        """The labels, in the type that they had. From a text file: numbers if all of them are, and text otherwise.
+
+        A spelling that a number would lose, such as `007` or `3.10`, makes them text.
+        """
+        return (
+            self.target.labels if self.target.name is not None else np.asarray(getattr(self.estimator, "classes_", ()))
+        )
 
     def get_feature_names_out(self) -> list[str]:
         """The name of each column that `transform` gives."""
@@ -77,13 +77,13 @@ class PreparedModel(Versioned):
         """The features that the estimator sees."""
         novelties = Novelties()
         features = self.features(self._as_table(X), novelties)
+        novelties.check()
         novelties.warn()
         return features
 
     def predict(self, X: Any) -> Array:
         """Each row's label, its amount in the target's units, or +1 for an inlier and −1 for an outlier."""
-        answers = self.answers(self.transform(X))
-        return self.classes_[answers.astype(np.int64)] if self.target.task == "classification" else answers
+        return self.predictions(self.answers(self.transform(X)))
 
     def predict_proba(self, X: Any) -> Array:
         """Each class's probability, in the order of `classes_`. It needs a model trained with `--probability`."""
@@ -120,6 +120,12 @@ class PreparedModel(Versioned):
         order = np.argsort(self.estimator.classes_)
         places = order[np.searchsorted(self.estimator.classes_, predicted, sorter=order)]
         return np.asarray(places, dtype=np.float64)
+
+    def predictions(self, answers: Vector) -> Array:
+        """Answers in the target's own type."""
+        if self.target.task == "classification":
+            return self.classes_[answers.astype(np.int64)]
+        return np.rint(answers * 1e6).astype("timedelta64[us]") if self.target.cell_type == "duration" else answers
 
     def _as_table(self, X: Any) -> AnyTable:
         if isinstance(self.schema, Schema):

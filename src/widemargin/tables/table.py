@@ -10,16 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from widemargin.runtime.arrays import Indices, Matrix
-
-# An Arrow array of text or of numbers. Arrow ships no types.
-Cells: TypeAlias = Any
+from widemargin.tables.typed import Cells as Cells
+from widemargin.tables.typed import cells_from_arrow, cells_from_values, spelled
 
 MOST_COLUMNS = 100_000
 
 
 def name_key(text: str) -> str:
-    """What two spellings of one name share: case, spacing and Unicode form do not count."""
-    return tidy(text).casefold()
+    """What two spellings of a name share: case, spacing, Unicode form, single quotes and `# ` do not count."""
+    return tidy(text).removeprefix("# ").strip("'").casefold()
 
 
 def tidy(text: str) -> str:
@@ -55,6 +54,10 @@ class Table:
     unit: str = "line"
     has_header: bool = True
     notation: Notation = field(default_factory=Notation)
+    has_types: bool = False
+    """Whether text here was stored as text. In a CSV file it may stand for anything."""
+    nominal: frozenset[str] = frozenset()
+    """The columns that the file declares to be categories."""
 
     def __post_init__(self) -> None:
         check_width(len(self.names), self.source)
@@ -68,6 +71,10 @@ class Table:
     def where(self, row: int, column: int | None = None) -> str:
         place = f"{self.source}, {self.unit} {self.lines[row]}"
         return place if column is None else f"{place}, column {self.names[column]!r}"
+
+    def cell(self, row: int, column: int) -> str:
+        """For a message."""
+        return (spelled(self.columns[column][row : row + 1])[0].as_py() or "").strip()
 
     def find(self, name: str) -> int | None:
         """The position of the column with this name, however it is spelled."""
@@ -139,30 +146,25 @@ def numbered(n_columns: int) -> list[str]:
 
 
 def from_frame(frame: Any, names: Sequence[str]) -> Table:
-    """A table from a pandas or Polars frame, or from an array whose columns are `names`."""
+    """A table from a pandas, Polars or Arrow frame, or from an array whose columns are `names`."""
     import pandas as pd
 
-    if hasattr(frame, "to_pandas"):
-        frame = frame.to_pandas()
-    if not isinstance(frame, pd.DataFrame):
-        frame = pd.DataFrame(frame) if isinstance(frame, dict) else pd.DataFrame(frame, columns=list(names))
-    columns = [
-        pa.array(column if pd.api.types.is_numeric_dtype(column) else column.astype("string"), from_pandas=True)
-        for _, column in frame.items()
-    ]
-    lines = np.arange(len(frame), dtype=np.int64)
-    return Table([str(name) for name in frame.columns], list(map(plain_cells, columns)), lines, "X", "row")
+    if hasattr(frame, "to_arrow"):
+        frame = frame.to_arrow()
+    if isinstance(frame, pa.Table):
+        names, columns = frame.column_names, list(map(cells_from_arrow, frame.columns))
+    else:
+        if hasattr(frame, "to_pandas"):
+            frame = frame.to_pandas()
+        if not isinstance(frame, pd.DataFrame):
+            frame = pd.DataFrame(frame) if isinstance(frame, dict) else pd.DataFrame(frame, columns=list(names))
+        names, columns = list(map(str, frame.columns)), [_series_cells(column) for _, column in frame.items()]
+    return Table(names, columns, np.arange(len(frame), dtype=np.int64), "X", "row", has_types=True)
 
 
-def plain_cells(cells: Cells) -> Cells:
-    """One array of numbers or of text, whatever Arrow type held the values."""
-    if isinstance(cells, pa.ChunkedArray):
-        cells = cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type):
-        cells = cells.dictionary_decode()
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells
-    try:
-        return cells.cast(pa.large_string())
-    except pa.ArrowException:  # Lists, structures and raw bytes.
-        return pa.array([None if value is None else str(value) for value in cells.to_pylist()], pa.large_string())
+def _series_cells(column: Any) -> Cells:
+    import pandas as pd
+
+    if column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) == "string":
+        return cells_from_arrow(pa.array(column, from_pandas=True))
+    return cells_from_values(column.astype(object).where(column.notna(), None).tolist())
