@@ -51,6 +51,12 @@ def test_a_first_row_with_any_content_is_predicted(run, trained, header, row, op
     assert (len(outcome.out.split()), "skipped" in outcome.err) == (8, False)
 
 
+def test_a_first_row_of_dashes_makes_no_class(run, frame):
+    Path("units.csv").write_text(Path("data.csv").read_text().replace("\n", "\n-,-,-,-\n", 1))
+    outcome = run(f"train units.csv {FIXED} --json")
+    assert (outcome.json()["classes"], "skipped line 2" in outcome.err) == (["no", "yes"], True)
+
+
 def test_every_skipped_line_is_named(run, trained):
     Path("new.csv").write_text("Title\nSubtitle\na,b,c\n,,\ncm,kg,-\n1,2,3\n\n\n4,5,6\n7,8,9\n,,\n")
     outcome = run("predict model.wm new.csv")

@@ -134,6 +134,33 @@ def test_labels_from_text_keep_their_spelling(run, written, meant):
     assert list(dict.fromkeys(run("predict model.wm data.csv").out.split()[1:])) == written
 
 
+def test_whole_labels_from_a_workbook_are_integers(run):
+    pd.DataFrame({"x": X, "y": 1 + (X > 0)}).to_excel("data.xlsx", index=False)
+    run(f"train data.xlsx {FIXED}")
+    assert repr(widemargin.load("model.wm").predict({"x": [-2, 2]})) == "array([1, 2])"
+
+
+def typed_table():
+    steps = np.arange(N)
+    return pd.DataFrame(
+        {
+            "wait": pd.to_timedelta(steps * 7 % 11, "h").as_unit("us"),
+            "share": [Decimal(f"1.{step:03}") for step in steps],
+            "code": np.array(["3.1", "3.10", "x"])[steps % 3],
+            "weight": [f"{step % 4} kg" for step in steps],
+            "y": steps % 2 == 0,
+        }
+    )
+
+
+def test_a_model_of_format_1_reads_its_training_file_as_it_did(run):
+    """It learnt durations as microseconds, 1.001 as 1001, 3.10 as 3.1, and the weights as categories."""
+    typed_table().to_parquet("data.parquet")
+    model = Path(__file__).parents[1] / "io" / "saved" / "typed-table-format-1.wm"
+    found = pd.read_csv(io.StringIO(run("predict --scores --decimal ,", model, "data.parquet").out))
+    np.testing.assert_allclose(found.score[:4], [0.96106, -1.0108308, 1.0, -0.9570289], atol=1e-6)
+
+
 def test_a_hidden_sheet_is_passed_over(run):
     with pd.ExcelWriter("book.xlsx", engine="openpyxl") as book:
         pd.DataFrame({"key": range(500), "value": 1}).to_excel(book, sheet_name="Lookup", index=False)

@@ -84,6 +84,7 @@ def test_a_counter_of_unknown_meaning_needs_an_answer_only_if_it_matters(gathere
         lambda x: f"({-x:,.2f})" if x < 0 else f"{x:,.2f}",
         lambda x: f"(${-x:,.2f})" if x < 0 else f"${x:,.2f}",
         lambda x: f"({-x:.2f}) €".replace(".", ",") if x < 0 else f"{x:.2f} €".replace(".", ","),
+        lambda x: f"{-x}-" if x < 0 else f"{x}",
         lambda x: f"{x} CC",
         lambda x: f"{x:,.2f}kg",
         lambda x: f"{x}\xa0m²",
@@ -100,7 +101,7 @@ def test_dressed_numbers_are_numbers(gathered, rng, spell):
 def test_another_unit_is_never_read_as_the_same(gathered, by_class):
     weights = [f"{row / 4} kg" for row in range(N)]
     schema = gathered(by_class.assign(a=weights)).schema
-    assert schema.read(from_frame({"a": ["70 KG", "71", None]}, ()), Novelties())[:2, 0].tolist() == [70, 71]
+    assert schema.read(from_frame({"a": ["70kg", "71", None]}, ()), Novelties())[:2, 0].tolist() == [70, 71]
     with pytest.raises(ValueError, match="'150 lb' is not a number"):
         schema.read(from_frame({"a": ["150 lb"]}, ()), Novelties())
     assert used(gathered(by_class.assign(b=[*weights[1:], "150 lb"]))) == ["a"]

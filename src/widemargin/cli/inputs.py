@@ -27,11 +27,11 @@ def load_prepared(path: str) -> PreparedModel:
     return model if isinstance(model, PreparedModel) else PreparedModel.around(getattr(model, "best_estimator_", model))
 
 
-def expected_by(schema: Schema | SparseSchema) -> Expected:
+def expected_by(schema: Schema | SparseSchema, predicts: bool = False) -> Expected:
     if isinstance(schema, SparseSchema):
         return Expected()
     names = [column.name for column in schema.used] if schema.has_header else []
-    return Expected(names, schema.has_header, schema.missing or ())
+    return Expected(names, schema.has_header, schema.missing or (), predicts)
 
 
 def check_device(device: str) -> None:
@@ -42,7 +42,7 @@ def check_device(device: str) -> None:
 
 
 def open_both(
-    model_file: str, data: str, reading: Reading, jobs: int | None, device: str = "cpu"
+    model_file: str, data: str, reading: Reading, jobs: int | None, device: str = "cpu", predicts: bool = False
 ) -> tuple[PreparedModel, Iterator[AnyTable]]:
     check_device(device)
     model = load_prepared(model_file)
@@ -51,7 +51,7 @@ def open_both(
         model.estimator.set_params(device=device)
     if reading.missing and isinstance(model.schema, Schema):
         model.schema = replace(model.schema, missing=[*(model.schema.missing or ()), *reading.missing])
-    pieces = read_pieces(data, reading.dialect, expected_by(model.schema))
+    pieces = read_pieces(data, reading.dialect, expected_by(model.schema, predicts))
     first = next(pieces)
     if isinstance(first, SparseTable) and getattr(model.estimator, "kernel", None) == "precomputed":
         raise ValueError(f"{model_file} has a precomputed kernel: give its kernel values as a table, such as CSV.")

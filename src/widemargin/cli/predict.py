@@ -37,7 +37,7 @@ def predict(
 
     check_format(output)
     check_writable(output, model_file, data)
-    model, pieces = open_both(model_file, data, reading, jobs, device)
+    model, pieces = open_both(model_file, data, reading, jobs, device, predicts=True)
     if proba and not hasattr(model.estimator, "predict_proba"):
         raise ValueError(f"{model_file} has no probabilities. Train a classifier with --probability to get them.")
     if scores and model.target.task == "regression":

@@ -71,6 +71,8 @@ def preparation_notes(schema: Schema | SparseSchema, scale: bool) -> list[str]:
     numbers = [column for column in schema.used if column.categories is None]
     groups = {
         "Numbers, scaled" if scale else "Numbers": numbers,
+        "Durations, in seconds": [column for column in numbers if column.kind == "duration"],
+        "Read without the unit after each number": [column for column in numbers if column.unit],
         "Blanks filled with the median, and flagged": [column for column in numbers if column.blanks],
         "Categories": [column for column in schema.used if column.categories is not None],
     }

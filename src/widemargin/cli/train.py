@@ -104,7 +104,7 @@ def train(
         probability, tune, scale, max_time, jobs, device,
     )  # fmt: skip
     choices = Choices(drop or (), keep or (), categorical or (), reading.missing or None, match_case)
-    expected = Expected([] if target is None else [target], missing=reading.missing or ())
+    expected = Expected([] if target is None else [target])
     examples = gather(read_table(data, reading.dialect, expected), target, "one-class" if one_class else task, choices)
     for note in _task_note(examples, guessed=task is None), *summary.preparation_notes(examples.schema, scale):
         say(note)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 
 from widemargin.io.delimited import delimited_pieces
-from widemargin.io.dialects import find_dialect
+from widemargin.io.dialects import CsvDialect
 from widemargin.io.header import Layout
 from widemargin.tables.table import Notation, Table
 
@@ -37,7 +37,8 @@ def arff_pieces(first: str, rest: Iterator[str], source: str) -> Iterator[Table]
         raise ValueError(f"{source} has a faulty ARFF header: {error}") from error
     names = [name.strip("'\"") for name in attributes.names()]
     nominal = frozenset(name for name, kind in zip(names, attributes.types(), strict=True) if kind == "nominal")
-    dialect = find_dialect(rows, "," if "," in rows else None, '"' if re.search(r'(?m)(^|,) *"', rows) else "'")
+    has_double_quotes = re.search(r'(?m)(^|,) *"', rows) and not re.search(r"(?m)(^|,) *'", rows)
+    dialect = CsvDialect("," if "," in rows else " ", '"' if has_double_quotes else "'", has_backslash_escapes=True)
     n_header_lines = header.count("\n")
     blocks = chain(["\n" * n_header_lines + rows], (_COMMENT.sub("", block) for block in rest))
     layout = Layout(names, n_header_lines, n_header_lines + 1)

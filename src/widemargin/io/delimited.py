@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from widemargin.io.dialects import QUOTED, CsvDialect, look_like_rows
 from widemargin.io.header import FindLayout, Layout, warn_of_blank_rows
 from widemargin.runtime.arrays import Indices
-from widemargin.tables.table import Cells, Notation, Table, count
+from widemargin.tables.table import Notation, Table, count
+from widemargin.tables.typed import TEXT, Cells
 
-_ROWS = pa.large_list(pa.large_string())
 _LARGEST_CELL = 2**24
 _NO_QUOTES = "Correct the line, or give --quote none if the file's quotes are ordinary characters."
 
@@ -44,13 +44,13 @@ def _records(blocks: Iterator[str], source: str, dialect: CsvDialect) -> Iterato
         if (dialect.quote and dialect.quote in block) or (dialect.has_backslash_escapes and "\\" in block):
             rows, starts, n_lines = _split_quoted(block, blocks, first_line, source, dialect)
         else:
-            lines = pc.split_pattern(pa.array([block[:-1]], pa.large_string()), "\n").flatten()
+            lines = pc.split_pattern(pa.array([block[:-1]], TEXT), "\n").flatten()
             if dialect.separator == " ":
                 rows = pc.ascii_split_whitespace(pc.ascii_trim_whitespace(lines))
             else:
                 rows = pc.split_pattern(lines, dialect.separator)
             starts, n_lines = np.arange(len(rows)), len(rows)
-        joined = pc.binary_join(rows, pa.scalar("", pa.large_string()))
+        joined = pc.binary_join(rows, pa.scalar("", TEXT))
         filled = pc.binary_length(pc.utf8_trim_whitespace(joined)).to_numpy() > 0
         yield rows if filled.all() else rows.filter(filled), first_line + starts[filled], first_line + starts[~filled]
         first_line += n_lines
@@ -79,21 +79,23 @@ def _split_quoted(
         escapechar="\\" if dialect.has_backslash_escapes else None,
         skipinitialspace=True,
     )
-    rows, starts = [], []
+    cells: list[str] = []
+    offsets, starts = [0], []
     while (start := reader.line_num) < len(lines):
         starts.append(start)
         try:
-            rows.append(next(reader))
+            cells += (row := next(reader))
         except csv.Error:  # A cell past the size limit.
             unclosed = True
         if unclosed:
             raise ValueError(f"{source}, line {first_line + start}: a quote opens here and never closes. {_NO_QUOTES}")
-        if (stop := reader.line_num) > start + 1 and _swallows_rows(lines[start:stop], len(rows[-1]), dialect):
+        if (stop := reader.line_num) > start + 1 and _swallows_rows(lines[start:stop], len(row), dialect):
             raise ValueError(
                 f"{source}, line {first_line + start}: a quote opens here and takes in the lines up to "
                 f"{first_line + stop - 1}. {_NO_QUOTES} If they are one cell, give --quote {dialect.quote!r}."
             )
-    return pa.array(rows, _ROWS), np.array(starts), reader.line_num
+        offsets.append(len(cells))
+    return pa.LargeListArray.from_arrays(offsets, pa.array(cells, TEXT)), np.array(starts), reader.line_num
 
 
 def _lines(block: str, dialect: CsvDialect) -> list[str]:
@@ -121,7 +123,7 @@ def _columns(rows: Cells, lines: Indices, layout: Layout, source: str, separator
     lengths = pc.list_value_length(rows).to_numpy()
     wrong = lengths < width
     if lengths.max() > width:  # Spreadsheets add empty cells at the end of a row.
-        extra = pc.binary_join(pc.list_slice(rows, width), pa.scalar("", pa.large_string()))
+        extra = pc.binary_join(pc.list_slice(rows, width), pa.scalar("", TEXT))
         wrong |= pc.binary_length(pc.utf8_trim_whitespace(extra)).to_numpy() > 0
     if wrong.any():
         row = int(np.argmax(wrong))

@@ -10,16 +10,20 @@ import threading
 import uuid
 import warnings
 import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, NoReturn, TypeAlias
+from typing import IO, Any, NoReturn, TypeAlias, cast
 
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _BLOCK_BYTES = 2**23
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
+_SIGNS_OF_DAMAGE = (EOFError, OSError, zlib.error, zipfile.BadZipFile, NotImplementedError)
+# By name, as Python can be built without their modules.
+_OPTIONAL_SIGNS_OF_DAMAGE = ("LZMAError", "ZstdError")
 
 
 def is_compressed(path: PathLike) -> bool:
@@ -56,10 +60,8 @@ def opened(path: PathLike) -> Iterator[tuple[IO[bytes], str]]:
                 member = _only_member(archive, path)
                 stream, suffix = stack.enter_context(archive.open(member)), format_suffix(member.filename)
             yield stream, suffix
-        except (ValueError, MemoryError, Warning):
-            raise
-        except Exception as error:  # Each decompressor has errors of its own, and they share no base class.
-            if not (is_compressed(path) or format_suffix(path) == ".zip" or isinstance(error, OSError)):
+        except Exception as error:
+            if not isinstance(error, _SIGNS_OF_DAMAGE) and type(error).__name__ not in _OPTIONAL_SIGNS_OF_DAMAGE:
                 raise
             raise ValueError(f"{path} is damaged or cut short: {error}.") from error
 
@@ -75,7 +77,7 @@ def _only_member(archive: zipfile.ZipFile, path: PathLike) -> zipfile.ZipInfo:
 
 def text_blocks(stream: IO[bytes], source: str, encoding: str | None = None) -> Iterator[str]:
     """The text in blocks of whole lines, each of which ends in a line feed."""
-    buffered = io.BufferedReader(stream, _BLOCK_BYTES)
+    buffered = io.BufferedReader(cast(io.RawIOBase, stream), _BLOCK_BYTES)
     encoding = encoding or _detect_encoding(buffered.peek(), source)
     # A wrong byte is read as a surrogate and fails when it is encoded again, which tells its line.
     with io.TextIOWrapper(buffered, encoding or "utf-8", errors="surrogateescape") as text:

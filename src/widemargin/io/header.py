@@ -25,6 +25,8 @@ class Expected:
     names: Sequence[str] = ()
     has_header: bool | None = None
     missing: Sequence[str] = ()
+    predicts: bool = False
+    """Whether a row of nothing but blanks needs an answer. Elsewhere, a first row of dashes may pass for units."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +73,7 @@ def find_layout(
     if not has_header:
         return Layout(numbered(len(header) if len(rows) == 1 else width), 0, lines[top])
     names = [name or number for name, number in zip(header, numbered(width), strict=False)]
-    if len(rows) > top + 2 and _is_units(rows[top + 1], rows[top + 2 :], expected.missing):
+    if len(rows) > top + 2 and _is_units(rows[top + 1], rows[top + 2 :], expected):
         warnings.warn(f"{source}: skipped line {lines[top + 1]}, which holds units and no numbers.", stacklevel=2)
         return Layout(names, lines[top], lines[top + 1] + 1)
     return Layout(names, lines[top], lines[top] + 1)
@@ -92,7 +94,7 @@ def _line_ranges(lines: Indices) -> str:
 
 def _uncomment_header(rows: list[Row], names: Sequence[str]) -> None:
     """NumPy writes its header as a comment, `# a b c`, and with spaces whatever separates the numbers."""
-    n_comments = next((position for position, row in enumerate(rows) if not row[0].startswith("#")), 0)
+    n_comments = next((position for position, row in enumerate(rows) if row[0][:2] not in ("#", "# ")), 0)
     if not n_comments or not any(map(_is_number, rows[n_comments])):
         return
     (first, *others), width = rows[n_comments - 1], len(rows[n_comments])
@@ -153,9 +155,9 @@ def _first_full_row(rows: Sequence[Row]) -> int:
     fullest = max(map(_filled, rows))
     usual_length = sorted(map(len, rows))[len(rows) // 2]
     for position, row in enumerate(rows[:_SEARCHED]):
-        is_note = row[0].startswith("#") and len(row) != usual_length
-        is_data = len(row) >= usual_length and _holds_values(row, rows[position + 1 :])
-        if not is_note and (_filled(row) > fullest / 2 or is_data):
+        if row[0].startswith("#") and len(row) != usual_length:  # A comment.
+            continue
+        if _filled(row) > fullest / 2 or (len(row) >= usual_length and _holds_values(row, rows[position + 1 :])):
             return position
     return 0
 
@@ -199,12 +201,12 @@ def _is_header(row: Row, below: Sequence[Row], otherwise: bool) -> bool:
     return otherwise or bool(recurs)
 
 
-def _is_units(row: Row, below: Sequence[Row], missing: Sequence[str]) -> bool:
+def _is_units(row: Row, below: Sequence[Row], expected: Expected) -> bool:
     """Words such as "kg" above numbers, and nothing that could be a value anywhere."""
     if any(_is_number(cell) or cell in BLANKS for cell in row):
         return False
     filled = [(cell, column) for cell, column in zip(row, _columns_below(row, below), strict=False) if cell]
     above_numbers = [cell for cell, column in filled if column and _is_numeric(column)]
-    if all(_is_blank(cell) or cell in missing for cell in above_numbers):
+    if expected.predicts and all(_is_blank(cell) or cell in expected.missing for cell in above_numbers):
         return False
     return len(above_numbers) > len(filled) / 2 and not any(cell in column for cell, column in filled)

@@ -13,7 +13,8 @@ from scipy import sparse
 from widemargin.io.files import PathLike, opened, text_blocks
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.tables.cells import is_plain_number
-from widemargin.tables.table import Cells, Notation, SparseTable, Table, join_tables
+from widemargin.tables.table import Notation, SparseTable, Table, join_tables
+from widemargin.tables.typed import Cells
 
 LARGEST_INDEX = 2**31 - 2
 _ROW_START = re.compile(r"[ \t]*([^\s:]+[ \t]+)?(qid:\d+[ \t]+)?\d+:[-+.\w]+(\s|$)")

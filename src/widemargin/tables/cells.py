@@ -124,7 +124,7 @@ def _read_plain(cells: Cells, mark: str) -> Numbers | None:
 
 
 def _read_dressed(text: Cells, mark: str, missing: Sequence[str]) -> Numbers:
-    """Numbers as spreadsheets show them: grouped digits, a currency sign, a percentage, a loss in parentheses."""
+    """Numbers as spreadsheets show them: grouped digits, a currency sign, a percentage, a loss as (12) or 12-."""
     text = pc.utf8_trim_whitespace(text)
     blank = pc.or_(
         pc.is_in(pc.utf8_lower(text), pa.array(BLANKS_AMONG_NUMBERS, text.type)),
@@ -133,6 +133,7 @@ def _read_dressed(text: Cells, mark: str, missing: Sequence[str]) -> Numbers:
     if not pc.all(pc.string_is_ascii(text)).as_py():
         text = pc.replace_substring(pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-"), "’", "'")
     text = pc.replace_substring_regex(text, r"^([$€£¥₹]?) ?\(([^+-]+)\)( ?[$€£¥₹%])?$", r"-\1\2\3")
+    text = pc.replace_substring_regex(text, r"^([^+-]*\d)-$", r"-\1")
     percent = pc.ends_with(text, "%").to_numpy(zero_copy_only=False)
     text = pc.replace_substring_regex(text, r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹%]$", r"\1")
     readable = pc.or_(

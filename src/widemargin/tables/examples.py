@@ -1,5 +1,6 @@
 """A training table with its types decided: values and targets, ready to be split and prepared."""
 
+import re
 import warnings
 from dataclasses import dataclass, replace
 from typing import Self
@@ -7,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.tables.cells import read_words
 from widemargin.tables.class_numbers import judge_whole_numbers
 from widemargin.tables.inference import infer_schema
 from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema, stored_columns
@@ -43,16 +45,9 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
     else:
         target = infer_target(places, position, task, choices)
         truth = target.read(places, position, choices.missing)
-    if isinstance(table, Table):
-        schema: Schema | SparseSchema = infer_schema(table, position, choices, truth, bool(target.classes))
-    elif choices.drop or choices.keep or choices.categorical:
-        raise ValueError(f"--drop, --keep and --categorical need named columns, and {places.source} has only indices.")
-    elif not len(indices := stored_columns(table.matrix)):
-        raise ValueError(f"{places.source} has no feature other than zeros.")
-    else:
-        schema = SparseSchema(indices)
-    examples = Examples(schema, target, schema.read(table, Novelties()), truth, places.lines)
-    if task is None and target.task == "regression" and _has_class_numbers(examples, places.source):
+    schema, values = _read_features(table, position, choices, truth, bool(target.classes))
+    examples = Examples(schema, target, values, truth, places.lines)
+    if task is None and target.task == "regression" and _has_class_numbers(examples, places):
         return gather(table, target_name, "classification", choices)
     if (blank := np.isnan(truth)).any():
         row = int(np.argmax(blank))
@@ -66,16 +61,34 @@ def gather(table: AnyTable, target_name: str | None, task: Task | None, choices:
     return examples
 
 
-def _has_class_numbers(examples: Examples, source: str) -> bool:
+def _read_features(
+    table: AnyTable, target: int | None, choices: Choices, truth: Vector, has_classes: bool
+) -> tuple[Schema | SparseSchema, Matrix]:
+    if isinstance(table, Table):
+        schema, parsed = infer_schema(table, target, choices, truth, has_classes)
+        return schema, schema.read(table, Novelties(), parsed)
+    source = table.labels.source
+    if choices.drop or choices.keep or choices.categorical:
+        raise ValueError(f"--drop, --keep and --categorical need named columns, and {source} has only indices.")
+    if not len(indices := stored_columns(table.matrix)):
+        raise ValueError(f"{source} has no feature other than zeros.")
+    return SparseSchema(indices), SparseSchema(indices).read(table, Novelties())
+
+
+def _has_class_numbers(examples: Examples, table: Table) -> bool:
     target, known = examples.target, np.flatnonzero(~np.isnan(examples.truth))
     if target.unit or target.cell_type or not may_be_class_numbers(examples.truth[known]):
         return False
     rows = examples if len(known) == len(examples) else examples.take(known)
     verdict = judge_whole_numbers(rows.truth, rows.schema, rows.values)
+    # Codes have leading zeros, and so have the amounts in an old export. Hours and weeks have them anyway.
+    spellings = read_words(table.columns[table.position(str(target.name))], None).spellings
+    if any(re.fullmatch(r"0\d\d+", word) for word in spellings):
+        verdict = "unclear" if verdict == "amounts" else "classes"
     if verdict == "unclear":
         raise ValueError(
-            f"{source}, column {target.name!r} holds {len(np.unique(rows.truth)):,} different whole numbers, which "
-            "may name classes or be amounts. Say which with --task classification or --task regression."
+            f"{table.source}, column {target.name!r} holds {len(np.unique(rows.truth)):,} different whole numbers, "
+            "which may name classes or be amounts. Say which with --task classification or --task regression."
         )
     return verdict == "classes"
 

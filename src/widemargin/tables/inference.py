@@ -23,16 +23,23 @@ _FEW_VALUES = 10
 _FEW_CODES = 50
 
 
-def infer_schema(table: Table, target: int | None, choices: Choices, truth: Vector, has_classes: bool) -> Schema:
-    """Decide each column's type. The target's values, `truth`, serve only to tell a row number from a measurement."""
+def infer_schema(
+    table: Table, target: int | None, choices: Choices, truth: Vector, has_classes: bool
+) -> tuple[Schema, dict[str, Vector]]:
+    """Decide each column's type. Also give the values of those that hold numbers, by name.
+
+    The target's values, `truth`, serve only to tell a row number from a measurement.
+    """
     drop, keep, categorical = (_positions(table, names) for names in (choices.drop, choices.keep, choices.categorical))
     if target in drop | keep | categorical:
         raise ValueError(f"{table.names[target]!r} is the target, so it cannot be dropped, kept or retyped.")
     as_words = categorical | {position for position, name in enumerate(table.names) if name in table.nominal}
-    units = {at: find_unit(table, at) for at in range(len(table.names)) if at not in drop and at not in as_words}
+    numeric = [position for position in range(len(table.names)) if position not in drop and position not in as_words]
+    numbers = cells.read_number_columns(table, numeric, choices.missing)
+    units = {at: unit for at in numeric if numbers[at].unread.any() and (unit := find_unit(table, at))}
     bare = without_units(table, units)
-    numbers = cells.read_number_columns(bare, list(units), choices.missing)
-    columns = []
+    numbers |= cells.read_number_columns(bare, list(units), choices.missing)
+    columns, parsed = [], {}
     for position, name in enumerate(table.names):
         insisted, readings = position in keep or position in categorical, numbers.pop(position, None)
         if position == target:
@@ -40,12 +47,12 @@ def infer_schema(table: Table, target: int | None, choices: Choices, truth: Vect
         elif position in drop:
             columns.append(Column(name, "unused", reason="dropped"))
         elif readings is not None and holds_numbers(bare, position, readings):
-            values = cells.finite_values(table, position, readings, _remedy_for(readings))
+            parsed[name] = values = cells.finite_values(table, position, readings, _remedy_for(readings))
             reason = "" if insisted else _reason_against_numbers(values)
             if not (insisted or reason):
                 reason = reason_against_index(table, position, values, truth, has_classes)
-            blanks = int(np.isnan(values).sum())
-            columns.append(Column(name, "unused" if reason else "number", None, blanks, reason, units[position]))
+            blanks, unit = int(np.isnan(values).sum()), units.get(position, "")
+            columns.append(Column(name, "unused" if reason else "number", blanks=blanks, reason=reason, unit=unit))
         else:
             columns.append(_infer_other_column(table, position, position in as_words, insisted, choices))
     missing = None if choices.missing is None else list(choices.missing)
@@ -53,7 +60,7 @@ def infer_schema(table: Table, target: int | None, choices: Choices, truth: Vect
     schema = Schema(columns, table.has_header, missing, decimal, keeps_types=True)
     if not schema.used:
         _refuse_unused(schema, table.source)
-    return schema
+    return schema, parsed
 
 
 def _refuse_unused(schema: Schema, source: str) -> NoReturn:
@@ -86,9 +93,9 @@ def _tells_spellings_apart(column: Cells, numbers: Numbers) -> bool:
     """Whether these are codes such as versions: a few values, of which `3.1` and `3.10`, say, both recur."""
     if column.type != TEXT or len(np.unique(numbers.values[: cells.GLANCE])) > _FEW_CODES:
         return False
-    counts = pc.value_counts(column).to_pylist()
-    if len(counts) > _FEW_CODES:
+    if not len(np.unique(numbers.values)) < len(column.unique()) <= _FEW_CODES:
         return False
+    counts = pc.value_counts(column).to_pylist()
     recurring = (item["values"].strip() for item in counts if item["counts"] > 1 and item["values"])
     keys = {value_key(word) for word in recurring if cells.is_plain_number(word)}
     # Where many numbers have two spellings, two programs have written the column.
@@ -110,7 +117,8 @@ def _infer_other_column(table: Table, position: int, as_words: bool, insisted: b
     name, kind = table.names[position], "text" if as_words else cell_type(table.columns[position])
     if kind in DURATIONS:
         seconds = cells.read_durations(table, position, choices.missing)
-        return Column(name, "duration", blanks=int(np.isnan(seconds).sum()))
+        reason = "" if insisted else _reason_against_numbers(seconds)
+        return Column(name, "unused" if reason else "duration", blanks=int(np.isnan(seconds).sum()), reason=reason)
     if kind in DATES and not insisted:
         return Column(name, "unused", reason="dates")
     words = cells.read_words(table.columns[position], choices.missing)

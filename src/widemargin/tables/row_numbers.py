@@ -17,10 +17,9 @@ _SIGNIFICANT = 4
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row ?names?)$)|[a-z]I[dD]$")
 # What pandas, readr, Arrow and Polars call an index that had no name.
 _SAVED_INDEX_NAME = re.compile(r"Unnamed: 0(\.\d+)*|\.\.\.1|level_0|__index_level_\d+__|row_nr")
-_COUNTER_NAME = re.compile(
-    r"^X(\.\d+)?$|^#$|(?i:^((row|line|obs|observation|case|record|sample|serial|seq|instance|idx|s|sl|sr)[\W_]*)?"
-    r"(no|nr|num|number|n|i|index)?\.?$)"
-)
+_ROW_WORD = "row|line|obs|observation|case|record|sample|serial|seq|instance|idx"
+# "X" is what R's read.csv calls a column with no name.
+_COUNTER_NAME = re.compile(rf"X(\.\d+)?|#|(?i:{_ROW_WORD}|({_ROW_WORD}|s|sl|sr)?[\W_]*(no|nr|num|number|index)\.?)")
 _MEASURE_NAME = re.compile(
     r"(?i)(^|[\W_])(x|t|time|timestamp|second|minute|hour|day|doy|week|month|quarter|year|age|period|step|epoch|cycle)"
     r"s?($|[\W_]|of)"
@@ -30,7 +29,7 @@ _MEASURE_NAME = re.compile(
 def reason_against_index(table: Table, position: int, values: Vector, truth: Vector, has_classes: bool) -> str:
     """Why a column of numbers is left out as an index, or "" for a measurement. `truth` is each row's target."""
     name, filled = table.names[position], values[~np.isnan(values)]
-    if len(table.names) > 2 and _is_saved_index(table, position) and _are_mostly_distinct(filled):
+    if _is_saved_index(table, position) and _are_mostly_distinct(filled):
         return "row number"
     if len(filled) <= _FEW_ROWS or np.any(filled != np.rint(filled)):
         return ""
@@ -42,7 +41,7 @@ def reason_against_index(table: Table, position: int, values: Vector, truth: Vec
         return ""
     if 1700 < filled.min() < filled.max() < 2200:  # Years.
         return ""
-    if _COUNTER_NAME.search(name) or (is_range and position == 0 and not table.has_header):
+    if _COUNTER_NAME.fullmatch(name) or (is_range and position == 0 and not table.has_header):
         return "row number"
     if _MEASURE_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)):
         return ""
@@ -61,9 +60,11 @@ def reason_against_index(table: Table, position: int, values: Vector, truth: Vec
 
 def _is_saved_index(table: Table, position: int) -> bool:
     """pandas and R put the index first, and leave its name empty."""
-    unnamed = (name == f"column {place}" for place, name in enumerate(table.names[: position + 1], start=1))
-    is_leading = all(unnamed) and table.names[-1] != f"column {len(table.names)}"
-    return is_leading or _SAVED_INDEX_NAME.fullmatch(table.names[position]) is not None
+    if _SAVED_INDEX_NAME.fullmatch(table.names[position]):
+        return True
+    if table.names[-1] == f"column {len(table.names)}":  # No column has a name, it seems.
+        return False
+    return all(table.names[place] == f"column {place + 1}" for place in range(position + 1))
 
 
 def _are_mostly_distinct(values: Vector) -> bool:

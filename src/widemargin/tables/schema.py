@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.estimators.state import Versioned
-from widemargin.runtime.arrays import Array, Indices, Matrix
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.tables import cells
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, listing, numbered
 from widemargin.tables.typed import without_types
@@ -124,9 +124,12 @@ class Schema(Versioned):
             f"{len(features)} besides the target."
         )
 
-    def read(self, table: AnyTable, novelties: Novelties) -> Array:
-        """One float for each used cell: its number (NaN if blank), or its place in the column's vocabulary."""
-        table, used = self.align(table), self.used
+    def read(self, table: AnyTable, novelties: Novelties, parsed: dict[str, Vector] | None = None) -> Array:
+        """One float for each used cell: its number (NaN if blank), or its place in the column's vocabulary.
+
+        `parsed` holds columns of numbers that were read already. They are taken out of it, to free their memory.
+        """
+        table, used, parsed = self.align(table), self.used, parsed or {}
         found = [table.find(column.name) for column in used]
         if absent := [column.name for column, position in zip(used, found, strict=True) if position is None]:
             raise ValueError(
@@ -134,7 +137,11 @@ class Schema(Versioned):
                 f"the model needs. {table.describe_columns()}"
             )
         positions = [position for position in found if position is not None]
-        units = {at: column.unit for column, at in zip(used, positions, strict=True) if column.kind == "number"}
+        units = {
+            at: column.unit
+            for column, at in zip(used, positions, strict=True)
+            if column.kind == "number" and column.name not in parsed
+        }
         table = without_units(table, units)
         numbers = cells.read_number_columns(table, list(units), self.missing, self.decimal)
         values = np.empty((len(table), len(used)), order="F")
@@ -145,6 +152,8 @@ class Schema(Versioned):
                 values[:, place] = codes = column.categories.encode(words)
                 if unseen := [words.spellings[code] for code in words.codes[codes == UNSEEN]]:
                     novelties.categories[column.name].update(unseen)
+            elif column.name in parsed:
+                values[:, place] = parsed.pop(column.name)
             elif column.kind == "number":
                 values[:, place] = cells.numbers_or_booleans(table, position, numbers.pop(position), self.missing)
             else:

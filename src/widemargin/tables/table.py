@@ -10,8 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from widemargin.runtime.arrays import Indices, Matrix
-from widemargin.tables.typed import Cells as Cells
-from widemargin.tables.typed import cells_from_arrow, cells_from_values, spelled
+from widemargin.tables.typed import Cells, cells_from_arrow, cells_from_values, spelled
 
 MOST_COLUMNS = 100_000
 

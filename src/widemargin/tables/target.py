@@ -49,9 +49,8 @@ class Target(Versioned):
             return from_spellings(spellings, self.cell_type)
         if not all(map(_survives_as_number, spellings)):
             return from_spellings(spellings, "text")
-        return from_spellings(
-            spellings, "integer" if all(word.lstrip("+-").isdecimal() for word in spellings) else "float"
-        )
+        are_whole = all(word.lstrip("+-").isdecimal() for word in spellings)
+        return from_spellings(spellings, "integer" if are_whole else "float")
 
     def read(self, table: Table, position: int, missing: Sequence[str] | None, decimal: str = ".") -> Vector:
         """Each row's number, or its place among the classes (negative if it has none). NaN for a blank."""
@@ -69,7 +68,7 @@ class Target(Versioned):
 
 def _survives_as_number(label: str) -> bool:
     """`+1` and `1.0` do, and so does NumPy's `1.000e+00`. `007` and `3.10` do not."""
-    if not cells.is_plain_number(label):
+    if not cells.is_plain_number(label) or abs(float(label)) >= 2**63:
         return False
     return value_key(label) in (number_key(label), repr(float(label))) or _NUMPY_NUMBER.fullmatch(label) is not None
 
@@ -89,7 +88,7 @@ def task_of(estimator: Any) -> Task:
 
 
 def infer_target(table: Table, position: int, task: Task | None, choices: Choices) -> Target:
-    """Without `task`, many whole numbers are taken for amounts. `may_be_class_numbers` says when to look closer."""
+    """Without `task`, many whole numbers are taken for amounts. `gather` then looks at their rows too."""
     name, column = table.names[position], table.columns[position]
     if task != "classification" and cell_type(column) in DURATIONS:
         return Target(name, "regression", cell_type="duration")
@@ -106,9 +105,8 @@ def infer_target(table: Table, position: int, task: Task | None, choices: Choice
             f"{limit}. Check --target{', or use --task regression if they are amounts' if are_numbers else ''}."
         )
     _check_blanks_are_no_class(table, position, words, choices.missing or ())
-    return Target(
-        name, "classification", Vocabulary.of(words, name, choices.match_case), _label_type(table, position, words)
-    )
+    classes = Vocabulary.of(words, name, choices.match_case)
+    return Target(name, "classification", classes, _label_type(table, position, words))
 
 
 def _holds_amounts(table: Table, position: int, unit: str, choices: Choices) -> bool:
@@ -123,10 +121,8 @@ def _holds_amounts(table: Table, position: int, unit: str, choices: Choices) -> 
     if not may_be_class_numbers(values):
         return True
     is_numbering = distinct[0] in (0, 1) and distinct[-1] - distinct[0] == len(distinct) - 1
-    if len(distinct) <= _FEW_CLASSES or (is_numbering and counts.min() >= max(5, counts.max() / 5)):
-        return False
-    # Nobody writes an amount as 01234. Hours and weeks are padded, but to two digits.
-    return not any(re.fullmatch(r"0\d\d+", word) for word in cells.read_words(bare.columns[position], None).spellings)
+    is_evenly_filled = counts.min() >= max(5, counts.max() / 5)
+    return not (len(distinct) <= _FEW_CLASSES or (is_numbering and is_evenly_filled))
 
 
 def may_be_class_numbers(values: Vector) -> bool:
@@ -146,11 +142,8 @@ def _label_type(table: Table, position: int, words: Words) -> Literal[CellType, 
 def _check_blanks_are_no_class(table: Table, position: int, words: Words, missing: Sequence[str]) -> None:
     """Among words, a blank such as NA may be a class if it is as common as one."""
     counts, blank = words.counts(), words.codes < 0
-    if (
-        not blank.any()
-        or all(map(cells.looks_numeric, words.spellings))
-        or cell_type(table.columns[position]) != "text"
-    ):
+    holds_words = cell_type(table.columns[position]) == "text" and not all(map(cells.looks_numeric, words.spellings))
+    if not (holds_words and blank.any()):
         return
     blanks = cells.read_words(table.columns[position].filter(blank), ["", *missing])
     among_abbreviations = all(map(_ABBREVIATION.fullmatch, words.spellings))

@@ -7,7 +7,9 @@ cells of the commonest type other than text, and `text` holds every cell as Pyth
 import datetime
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -43,7 +45,13 @@ _UNITS_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 def cell_type(cells: Cells) -> CellType:
-    kind = cells.type.field("value").type if pa.types.is_struct(cells.type) else cells.type
+    return _type_name(cells.type)
+
+
+@lru_cache
+def _type_name(kind: Any) -> CellType:
+    if pa.types.is_struct(kind):
+        kind = kind.field("value").type
     return next((name for name, test in _ARROW_TESTS.items() if test(kind)), "text")
 
 
@@ -83,7 +91,10 @@ def cells_from_values(column: Sequence[Any]) -> Cells:
     kinds = max(families.values(), key=lambda kinds: sum(classes[kind] for kind in kinds))
     cells = column if len(classes) == 1 else [cell if type(cell) in kinds else None for cell in column]
     values = pa.array(cells if len(kinds) == 1 else list(map(_widened, cells)))
-    if cell_type(values) == "float" and values.null_count == column.count("") + classes[type(None)]:
+    if cell_type(values) == "float":
+        with suppress(pa.ArrowInvalid):  # A spreadsheet stores whole numbers as floats.
+            values = values.cast(pa.int64())
+    if cell_type(values) in ("integer", "float") and values.null_count == column.count("") + classes[type(None)]:
         return values
     return pa.StructArray.from_arrays([values, pa.array(map(cell_text, column), TEXT)], ["value", "text"])
 

@@ -25,6 +25,8 @@ def value_key(text: str, match_case: bool = False) -> str:
     text = tidy(text)
     if whole := _WHOLE_NUMBER.fullmatch(text):
         return ("-" if whole[1] == "-" and whole[2] != "0" else "") + whole[2]
+    if is_plain_number(text):
+        return text.removeprefix("+").casefold()
     return text if match_case else (text.removesuffix(".") if text[-2:-1].isalpha() else text).casefold()
 
 
