@@ -169,7 +169,8 @@ def test_the_same_training_gives_the_same_file(run, frame):
 def test_a_binary_file_is_not_a_table(run):
     np.savez("data.npz", X=np.eye(9))
     np.save("data.npy", np.eye(9))
-    for name in "data.npz", "data.npy":
+    pd.DataFrame({"x": np.arange(200), "y": ["a", "b"] * 100}).to_pickle("data.pickle")
+    for name in "data.npz", "data.npy", "data.pickle":
         message = run(f"train {name} --target y", status=1).err
         assert ("is not a table" in message, "--encoding" in message) == (True, False)
 

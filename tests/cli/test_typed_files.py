@@ -161,6 +161,14 @@ def test_a_model_of_format_1_reads_its_training_file_as_it_did(run):
     np.testing.assert_allclose(found.score[:4], [0.96106, -1.0108308, 1.0, -0.9570289], atol=1e-6)
 
 
+def test_a_frame_may_hold_columns_of_any_other_type(run):
+    frame = pd.DataFrame({"x": X, "y": X > 0})
+    frame.to_parquet("data.parquet")
+    run(f"train data.parquet {FIXED}")
+    odd = frame.iloc[[0, -1]].assign(huge=[10**30, 1], band=pd.cut([1, 2], 2), lists=[[1], [2]], mixed=[1.5, "a"])
+    assert widemargin.load("model.wm").predict(odd).tolist() == [False, True]
+
+
 def test_a_hidden_sheet_is_passed_over(run):
     with pd.ExcelWriter("book.xlsx", engine="openpyxl") as book:
         pd.DataFrame({"key": range(500), "value": 1}).to_excel(book, sheet_name="Lookup", index=False)

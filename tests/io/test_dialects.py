@@ -85,8 +85,21 @@ def test_ways_to_quote(read, row, written, meant):
     assert rows_of(table) == rows
 
 
+@pytest.mark.parametrize("early", ["'quoted'", '5" disc'])
+def test_an_early_quote_in_the_text_does_not_hide_later_quoting(read, early):
+    table = read("n,text,y\n" + f"0,{early},a\n" + "1,plain,b\n" * 100 + '2,"Köln, Süd",a\n')
+    assert table.columns[1].unique().to_pylist() == [early, "plain", "Köln, Süd"]
+
+
 def test_prose_of_several_lines_is_one_cell(read):
     assert rows_of(read('text,y\nplain,a\n"Hi, there\nand bye",b\nmore,a\n'))[1] == ["Hi, there\nand bye", "b"]
+
+
+def test_stray_quotes_in_two_columns_lose_no_row(read):
+    text = 'y,text\na,"Great\n' + "b,plain\n" * 9 + 'a,a disc of 5"\n'
+    with pytest.raises(ValueError, match="line 2: a quote opens here and takes in the lines up to 12"):
+        read(text)
+    assert len(read(text, quote="")) == 11
 
 
 def test_decimal_commas_between_spaces(read):
@@ -111,6 +124,7 @@ def test_decimal_commas_between_spaces(read):
         ("# of rooms,b,y\n1,2,0\n4,5,1\n", ["# of rooms", "b", "y"], ["1", "2", "0"]),
         ('18.0   8   307.0\t"chevy malibu"\n9.5    4   97.00\t"vw"\n', None, ["18.0", "8", "307.0", "chevy malibu"]),
         ("15.2\t14.8\t1\n14.1\t\t14.5\t2\n13.8\t13.9\t1\n", None, ["15.2", "14.8", "1"]),
+        ("a\tb\ty\n1\tNew York\t\n2\tRome\tx\n", ["a", "b", "y"], ["1", "New York", ""]),
         ("1 234\t5\n2 345\t6\n", None, ["1 234", "5"]),
         ("Jo Ann,1.5\nAl Bo,2.5\n", None, ["Jo Ann", "1.5"]),
     ],

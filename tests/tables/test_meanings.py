@@ -72,6 +72,8 @@ def test_a_counter_of_unknown_meaning_needs_an_answer_only_if_it_matters(gathere
     for rows in frame, frame[frame.a > 0], frame.assign(y=np.sort(frame.a)):
         with pytest.raises(ValueError, match=r"--drop 'specimen'.*--keep 'specimen'"):
             gathered(rows)
+    with pytest.raises(ValueError, match="--drop 'X'"):
+        gathered(by_class.assign(X=97 * by_class.index))
     with pytest.raises(ValueError, match="--drop 'column 1'"):
         gathered(by_class[by_class.a > 0], written={"header": False})
     assert used(gathered(frame, drop=["specimen"])) == used(gathered(frame.assign(y=frame.a > 0))) == ["a"]

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from widemargin.tables.model import PreparedModel
 
 # Values computed at once. With many classes, each row has a score for every pair of them.
-_VALUES_IN_A_BATCH = 2**22
+_VALUES_IN_A_BATCH = 2**24
 
 
 @options.reads_data

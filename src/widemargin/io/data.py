@@ -11,7 +11,7 @@ import numpy as np
 from widemargin.io.arff import arff_pieces, is_arff
 from widemargin.io.delimited import delimited_pieces
 from widemargin.io.dialects import find_dialect
-from widemargin.io.files import PathLike, opened, text_blocks
+from widemargin.io.files import PathLike, binary_file_error, opened, text_blocks
 from widemargin.io.header import Expected, find_layout, warn_of_blank_rows
 from widemargin.io.libsvm_data import is_libsvm, join_sparse, sparse_pieces
 from widemargin.io.sheets import parquet_pieces, sheet_pieces
@@ -58,6 +58,9 @@ def _pieces(stream: IO[bytes], suffix: str, source: str, dialect: Dialect, expec
         return sheet_pieces(stream, source, dialect.sheet, layout, notation)
     rest = text_blocks(stream, source, dialect.encoding)
     first = next(rest, "\n")
+    start = first[:100_000].rstrip("\0\n")
+    if dialect.encoding is None and start.count("\0") > max(20, len(start) / 50):  # Binary data can pass for UTF-16.
+        raise binary_file_error(source)
     if is_arff(first):
         return arff_pieces(first, rest, source)
     blocks = chain([first], rest)

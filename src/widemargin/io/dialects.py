@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import median_low
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -42,18 +43,25 @@ def find_dialect(text: str, separator: str | None, quote: str | None) -> CsvDial
     has_escapes = found is not None and found.escapechar == "\\"
     if quote is not None:
         return CsvDialect(separator, quote, has_escapes, quote_is_given=True)
-    quote = '"' if found is None else found.quotechar
-    # "No quotes" is also CleverCSV's answer for a sample that needs none, and later rows still may.
-    unpaired = [line for line in first + later if line.count('"') % 2]
+    return CsvDialect(separator, _choose_quote(found, text, first, later, separator), has_escapes)
+
+
+def _choose_quote(found: Any, text: str, first: list[str], later: list[str], separator: str) -> str:
+    """Double quotes, unless there is evidence against them. CleverCSV saw a sample, and other rows may need them."""
+    opens_cell = re.compile(rf'(^|{re.escape(separator)}) *"', re.MULTILINE)
+    if found is None or found.quotechar == '"':
+        return '"'
+    if found.quotechar == "'":
+        return '"' if '"' in text and opens_cell.search(text) else "'"
+    unpaired = [line for line in first + later if line.count('"') % 2 and opens_cell.search(line)]
     usual_width = median_low(line.count(separator) + 1 for line in first or [""])
-    if not quote and not (unpaired and look_like_rows(unpaired, separator, usual_width)):
-        quote = '"'
-    return CsvDialect(separator, quote, has_escapes)
+    return "" if unpaired and look_like_rows(unpaired, separator, usual_width) else '"'
 
 
 def look_like_rows(lines: Sequence[str], separator: str, width: int) -> bool:
     """Whether each line would be a whole row if quotes were ordinary characters."""
-    if width < (3 if separator in ", " else 2):  # A line of prose often holds one comma.
+    may_be_prose = separator in ", " and width == 2 and len(lines) < 4  # A few lines often hold one comma each.
+    if width < 2 or may_be_prose:
         return False
     return all(line.count(separator) + 1 == width for line in lines if line.strip())
 
@@ -73,7 +81,7 @@ def _sample(text: str) -> tuple[list[str], list[str]]:
 def _is_spaced(lines: Sequence[str]) -> bool:
     """Whether white space separates the cells. CleverCSV would split at decimal commas, or at a lone tab."""
     text = "\n".join(line for line in lines if not line.startswith("#"))
-    lines = [line.strip() for line in QUOTED.sub("q", text).split("\n")]
+    lines = QUOTED.sub("text", text).split("\n")
     if '"' in lines[-1]:  # The sample ends inside a cell.
         lines.pop()
     rows = [line.split() for line in lines]
@@ -83,8 +91,9 @@ def _is_spaced(lines: Sequence[str]) -> bool:
     words = [word for row in rows for word in row]
     if any(re.search("[,;|]", word) and not _DECIMAL_COMMA.fullmatch(word) for word in words):
         return False
-    if len({line.count("\t") for line in lines[1:] or lines}) == 1 and "\t" in lines[-1]:
-        return all(any(map(_holds_several_numbers, line.split("\t"))) for line in lines[1:] or lines)
+    body = lines[1:] or lines
+    if len({line.count("\t") for line in body}) == 1 and "\t" in body[-1]:  # Perhaps a TSV file.
+        return all(any(map(_holds_several_numbers, line.split("\t"))) for line in body)
     return any(map(looks_numeric, words)) or '" "' in text
 
 

@@ -90,15 +90,19 @@ def text_blocks(stream: IO[bytes], source: str, encoding: str | None = None) -> 
                 line += block.count("\n")
         except UnicodeError as error:
             if encoding is None:
-                raise ValueError(
-                    f"{source} is not a table: it holds binary data. Save it as CSV, Excel, Parquet, ARFF or LIBSVM "
-                    "text. Excel, Parquet and compressed files are known by their suffix."
-                ) from None
+                raise binary_file_error(source) from None
             line += block.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
             raise ValueError(
                 f"{source}, line {line}: this is not {encoding} text. Name its encoding with --encoding (Windows "
                 "often writes cp1252)."
             ) from None
+
+
+def binary_file_error(source: str) -> ValueError:
+    return ValueError(
+        f"{source} is not a table: it holds binary data. Save it as CSV, Excel, Parquet, ARFF or LIBSVM text. "
+        "Excel, Parquet and compressed files are known by their suffix."
+    )
 
 
 def _detect_encoding(head: bytes, source: str) -> str | None:

@@ -98,7 +98,7 @@ def _uncomment_header(rows: list[Row], names: Sequence[str]) -> None:
     if not n_comments or not any(map(_is_number, rows[n_comments])):
         return
     (first, *others), width = rows[n_comments - 1], len(rows[n_comments])
-    words = first.removeprefix("#").split()
+    words = first.removeprefix("#").replace(",", " ").split()
     if not others and not set(map(name_key, words)).isdisjoint(map(name_key, names)):
         header = words
     elif first == "#":

@@ -12,6 +12,8 @@ from widemargin.tables.table import Table
 
 # With no more rows than this, distinct values show nothing.
 _FEW_ROWS = 10
+# Larger than any identifier of 128 bits, and small enough for the gaps to add up without overflow.
+_LARGEST_INDEX = 1e40
 # In standard errors.
 _SIGNIFICANT = 4
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key)$|^(index|row ?names?)$)|[a-z]I[dD]$")
@@ -31,19 +33,20 @@ def reason_against_index(table: Table, position: int, values: Vector, truth: Vec
     name, filled = table.names[position], values[~np.isnan(values)]
     if _is_saved_index(table, position) and _are_mostly_distinct(filled):
         return "row number"
-    if len(filled) <= _FEW_ROWS or np.any(filled != np.rint(filled)):
+    if len(filled) <= _FEW_ROWS or np.any(filled != np.rint(filled)) or np.abs(filled).max() > _LARGEST_INDEX:
         return ""
     steps = np.diff(np.sort(values))
     if _IDENTIFIER_NAME.search(name) and np.count_nonzero(steps > 0) + 1 > len(filled) / 2:
         return "identifier"
     is_range = bool(np.all(steps == 1))
-    if len(table.names) <= 2 or not (is_range or (position == 0 and _is_range_with_gaps(steps))):
+    is_dense = is_range or (position == 0 and _is_range_with_gaps(steps))
+    has_counter_name = _COUNTER_NAME.fullmatch(name) is not None
+    may_be_years = 1700 < filled.min() < filled.max() < 2200
+    if len(table.names) <= 2 or may_be_years or not (is_dense or (has_counter_name and np.all(steps > 0))):
         return ""
-    if 1700 < filled.min() < filled.max() < 2200:  # Years.
-        return ""
-    if _COUNTER_NAME.fullmatch(name) or (is_range and position == 0 and not table.has_header):
+    if (is_dense and has_counter_name) or (is_range and position == 0 and not table.has_header):
         return "row number"
-    if _MEASURE_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)):
+    if not has_counter_name and _MEASURE_NAME.search(re.sub("(?<=[a-z])(?=[A-Z])", " ", name)):
         return ""
     in_order = truth[np.argsort(values)]
     in_order = in_order[~np.isnan(in_order)]

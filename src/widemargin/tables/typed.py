@@ -90,7 +90,10 @@ def cells_from_values(column: Sequence[Any]) -> Cells:
         return pa.array(map(cell_text, column), TEXT)
     kinds = max(families.values(), key=lambda kinds: sum(classes[kind] for kind in kinds))
     cells = column if len(classes) == 1 else [cell if type(cell) in kinds else None for cell in column]
-    values = pa.array(cells if len(kinds) == 1 else list(map(_widened, cells)))
+    try:
+        values = pa.array(cells if len(kinds) == 1 else list(map(_widened, cells)))
+    except (OverflowError, pa.ArrowException):  # Such as whole numbers of more than 64 bits.
+        return pa.array(map(cell_text, column), TEXT)
     if cell_type(values) == "float":
         with suppress(pa.ArrowInvalid):  # A spreadsheet stores whole numbers as floats.
             values = values.cast(pa.int64())
