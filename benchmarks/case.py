@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from benchmarks.check import Verdict, check
 from benchmarks.datasets import Data, scale_gamma
+from tests.oracles.kernel_check import Verdict, check
 
 
 def judge_kernel_model(case: "Case", model: Any, data: Data, library: str) -> Verdict:

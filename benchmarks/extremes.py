@@ -9,9 +9,9 @@ import numpy as np
 from sklearn import svm
 
 import widemargin
-from benchmarks.check import gram
 from benchmarks.datasets import Data, bundled, fashion, load
 from benchmarks.measure import with_peak_memory
+from tests.oracles.kernel_check import gram
 
 _CHECKED_ROWS = 5000
 _ONE_ROW = {

@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from scipy import sparse
 
-from widemargin.operators import tiles
+from widemargin.operators.kernel import tiles
 from widemargin.runtime.arrays import Array, Matrix
 
 _TILE_ROWS = 512  # The product of two such samples stays in cache.

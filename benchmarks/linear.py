@@ -8,8 +8,8 @@ import numpy as np
 
 import widemargin
 from benchmarks.case import Case
-from benchmarks.check import Verdict
 from benchmarks.datasets import Data, bundled, fashion, load, synthetic
+from tests.oracles.kernel_check import Verdict
 from widemargin.runtime.arrays import Array
 
 

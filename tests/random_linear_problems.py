@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from tests.linear_oracle import KINDS, awkward, clarabel_optimum, objective, rounding
+from tests.oracles.linear import KINDS, awkward, clarabel_optimum, objective, rounding
 
 
 def problem(seed):

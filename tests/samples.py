@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
-from benchmarks.check import check
 from benchmarks.datasets import FOLDER
-from tests.objective import assert_report_is_the_models
+from tests.oracles.kernel_check import check
+from tests.oracles.objective import assert_report_is_the_models
 
 needs_shared_data = pytest.mark.skipif(not FOLDER.exists(), reason="the benchmark data folder is absent")
 may_be_degenerate = pytest.mark.filterwarnings("ignore::widemargin.DegenerateModelWarning")

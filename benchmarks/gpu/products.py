@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from triton.testing import do_bench
 
-from widemargin.operators.functions import FUNCTIONS
 from widemargin.operators.gpu.kernel import GpuKernel
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.functions import FUNCTIONS
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.threads import Threads
 
 _SHAPES = (60_000, 8_192, 784), (464_810, 4_096, 54)

@@ -9,12 +9,12 @@ from joblib import Parallel, delayed
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.check import check, dense
+from tests.oracles.kernel_check import check, dense
 from widemargin import SVC, SVR, NuSVC, OneClassSVM
-from widemargin.operators.functions import FUNCTIONS
 from widemargin.operators.gpu.kernel import GpuKernel
-from widemargin.operators.kernel import ROUNDING
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.functions import FUNCTIONS
+from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Matrix
 from widemargin.runtime.threads import Threads
 

@@ -8,6 +8,8 @@ from widemargin.runtime.collector import collector_paused
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from widemargin.estimators.base.margins import margin_of as margin_of
+    from widemargin.estimators.base.validation import DegenerateModelWarning as DegenerateModelWarning
     from widemargin.estimators.budget import BudgetSVC as BudgetSVC
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import MaxMarginClassifier as MaxMarginClassifier
@@ -15,29 +17,27 @@ if TYPE_CHECKING:
     from widemargin.estimators.linear_svc import LinearSVC as LinearSVC
     from widemargin.estimators.linear_svc import l1_min_c as l1_min_c
     from widemargin.estimators.linear_svr import LinearSVR as LinearSVR
-    from widemargin.estimators.margins import margin_of as margin_of
     from widemargin.estimators.one_class import OneClassSVM as OneClassSVM
     from widemargin.estimators.path import svc_path as svc_path
     from widemargin.estimators.regressors import SVR as SVR
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.tuned import SVCCV as SVCCV
     from widemargin.estimators.tuned import SVRCV as SVRCV
-    from widemargin.estimators.validation import DegenerateModelWarning as DegenerateModelWarning
     from widemargin.io.model_file import load as load
     from widemargin.io.model_file import save as save
     from widemargin.solvers.report import Report as Report
     from widemargin.tables.model import PreparedModel as PreparedModel
-    from widemargin.training.hard_margin import NotSeparableError as NotSeparableError
+    from widemargin.training.formulations.hard_margin import NotSeparableError as NotSeparableError
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
-    "DegenerateModelWarning": "estimators.validation",
+    "DegenerateModelWarning": "estimators.base.validation",
     "SVCCV": "estimators.tuned",
     "SVRCV": "estimators.tuned",
     "svc_path": "estimators.path",
     "BudgetSVC": "estimators.budget",
     "MaxMarginClassifier": "estimators.classifiers",
-    "NotSeparableError": "training.hard_margin",
+    "NotSeparableError": "training.formulations.hard_margin",
     "NuSVC": "estimators.classifiers",
     "NuSVR": "estimators.regressors",
     "OneClassSVM": "estimators.one_class",
@@ -46,7 +46,7 @@ _HOMES = {
     "LinearSVC": "estimators.linear_svc",
     "LinearSVR": "estimators.linear_svr",
     "l1_min_c": "estimators.linear_svc",
-    "margin_of": "estimators.margins",
+    "margin_of": "estimators.base.margins",
     "Report": "solvers.report",
     "PreparedModel": "tables.model",
     "load": "io.model_file",

@@ -7,8 +7,8 @@ from scipy import sparse
 from scipy.optimize import linprog
 from sklearn.datasets import load_iris
 
-from benchmarks.check import check
-from tests.linear_oracle import blob
+from tests.oracles.kernel_check import check
+from tests.oracles.linear import blob
 from widemargin import SVC, BudgetSVC, MaxMarginClassifier, NotSeparableError
 
 

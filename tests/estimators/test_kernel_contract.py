@@ -7,7 +7,7 @@ import pytest
 from scipy.optimize import linprog
 from sklearn.utils.estimator_checks import estimator_checks_generator, parametrize_with_checks
 
-from benchmarks.check import dense
+from tests.oracles.kernel_check import dense
 from widemargin import (
     SVC,
     SVCCV,

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import widemargin
-from benchmarks.check import dense, gram
+from tests.oracles.kernel_check import dense, gram
 from tests.samples import assert_certified, blob, clusters, may_be_degenerate, wave
 from widemargin import SVC, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM
 from widemargin.io import read_libsvm_model, write_libsvm_model

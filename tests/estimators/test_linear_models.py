@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.datasets import load_iris, make_classification
 from sklearn.exceptions import ConvergenceWarning
 
-from tests.linear_oracle import KINDS, blob, clarabel_optimum, make, objective
+from tests.oracles.linear import KINDS, blob, clarabel_optimum, make, objective
 from tests.samples import may_be_degenerate
 from widemargin import SVC, LinearSVC, LinearSVR, l1_min_c
 from widemargin.runtime.job import Job

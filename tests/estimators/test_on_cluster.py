@@ -25,15 +25,15 @@ from sklearn.metrics import accuracy_score, r2_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 import widemargin
-from tests.linear_oracle import objective
+from tests.oracles.linear import objective
 from tests.samples import assert_certified, blob, clusters, may_be_degenerate, wave
 from tests.test_docs import ROOT, code_blocks
 from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, NuSVC, OneClassSVM
-from widemargin.estimators.trials import Trials
+from widemargin.estimators.search.cross_validation import CrossValidation
 from widemargin.operators.cluster.placement import Placement
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.solvers.linear import sharded_lasso
-from widemargin.training import low_rank
+from widemargin.training.reductions import low_rank
 
 pytestmark = pytest.mark.xdist_group("cluster")
 TOL = 1e-5
@@ -334,7 +334,7 @@ def test_a_search_spreads_its_gammas(client, search, data, monkeypatch):
     model = search(Cs=[1, 10], gammas=[0.1, 0.5, 2], cv=3)
     wanted = clone(model).fit(*data).cv_results_["mean_test_score"]
     np.testing.assert_allclose(model.fit(*map(ragged, data)).cv_results_["mean_test_score"], wanted, atol=1e-6)
-    monkeypatch.delattr(Trials, "_score_fold")  # The driver now cannot score anything itself.
+    monkeypatch.delattr(CrossValidation, "_score_fold")  # The driver now cannot score anything itself.
     with joblib.parallel_config(backend="dask"):
         np.testing.assert_allclose(model.fit(*data).cv_results_["mean_test_score"], wanted, atol=1e-9)
     gc.collect()

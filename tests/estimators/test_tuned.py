@@ -9,7 +9,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import f1_score, make_scorer
 from sklearn.model_selection import GridSearchCV, GroupKFold, ShuffleSplit
 
-from benchmarks.check import gram
+from tests.oracles.kernel_check import gram
 from tests.samples import assert_certified, blob, clusters, wave
 from widemargin import SVC, SVCCV, SVR, SVRCV, svc_path
 

@@ -16,6 +16,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from tests.samples import may_be_degenerate
 from widemargin import SVC, SVR, LinearSVC, MaxMarginClassifier, NuSVR, OneClassSVM, plot
 
 
@@ -191,6 +192,7 @@ def test_a_sample_keeps_a_rare_class_and_its_own_support_vectors(ax, drawn):
     assert ax.get_title() == f"A sample of {len(shown)} of 3,004 rows"
 
 
+@may_be_degenerate
 def test_a_model_with_no_boundary_is_still_drawn(ax, drawn):
     X, y = np.ones((6, 2)), [0, 1, 0, 1, 1, 1]
     plot.boundary(SVC(kernel="linear").fit(X, y), X, y, ax=ax)

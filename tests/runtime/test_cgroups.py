@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 
-from tests.operators.test_kernel import computed, rows_of
+from tests.operators.kernel.test_kernel import computed, rows_of
 from widemargin.runtime import memory, resources
 from widemargin.runtime.cgroups import ControlGroups
 from widemargin.runtime.job import running
-from widemargin.training import low_rank
+from widemargin.training.reductions import low_rank
 
 GB = 2**30
 MOUNT_2 = "35 24 0:30 {top} /sys/fs/cgroup rw,nosuid shared:9 - cgroup2 cgroup2 rw,nsdelegate\n"

@@ -7,12 +7,14 @@ import pytest
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from benchmarks.check import gram
-from tests.objective import assert_report_is_the_models
+from tests.oracles.kernel_check import gram
+from tests.oracles.objective import assert_report_is_the_models
 from widemargin import SVC, SVCCV, SVRCV, BudgetSVC, LinearSVC, NuSVC, svc_path
 from widemargin.runtime import job
-from widemargin.solvers import ladder
-from widemargin.training import family, linear, small_pairs
+from widemargin.solvers.kernel import refinement
+from widemargin.training import linear
+from widemargin.training.multiclass import batched
+from widemargin.training.selection import fold_path
 
 
 def many_classes(classes, rows_each):
@@ -25,7 +27,7 @@ def many_classes(classes, rows_each):
 def overdue(monkeypatch):
     """Any limit is long past, and a solver that starts all the same fails the test."""
     monkeypatch.setattr(job, "_GRACE", -1e6)
-    for module, name in (ladder, "solve"), (small_pairs, "solve_batch"), (family, "solve_series"), (linear, "_run"):
+    for module, name in (refinement, "solve"), (batched, "solve_batch"), (fold_path, "solve_series"), (linear, "_run"):
         monkeypatch.setattr(module, name, lambda *_: pytest.fail("a problem was begun"))
 
 
@@ -77,7 +79,7 @@ def test_a_search_with_no_time_fits_the_middle_of_its_grid(monkeypatch):
 
 
 def test_ctrl_c_is_seen_between_batches_of_small_pairs(monkeypatch):
-    solve, batches = small_pairs.solve_batch, []
+    solve, batches = batched.solve_batch, []
 
     def interrupting(kernel, problems, *others):
         batches.append(len(problems))
@@ -85,7 +87,7 @@ def test_ctrl_c_is_seen_between_batches_of_small_pairs(monkeypatch):
             signal.raise_signal(signal.SIGINT)
         return solve(kernel, problems, *others)
 
-    monkeypatch.setattr(small_pairs, "solve_batch", interrupting)
+    monkeypatch.setattr(batched, "solve_batch", interrupting)
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

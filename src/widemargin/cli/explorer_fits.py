@@ -11,7 +11,7 @@ from widemargin.plot.fields import Field
 from widemargin.plot.scene import Scene
 from widemargin.plot.views import along_columns
 from widemargin.runtime.arrays import Array
-from widemargin.training.hard_margin import NotSeparableError
+from widemargin.training.formulations.hard_margin import NotSeparableError
 
 MOST_POINTS = 500
 # The page's viewBox.

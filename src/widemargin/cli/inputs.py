@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from widemargin.cli.options import Reading
-from widemargin.estimators.parameters import RULES
+from widemargin.estimators.base.parameters import RULES
 from widemargin.io.data import read_pieces
 from widemargin.io.header import Expected
 from widemargin.io.model_file import load

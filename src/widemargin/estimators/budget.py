@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.docstrings import documented
-from widemargin.estimators.kernel_classifier import KernelClassifier
-from widemargin.estimators.kernel_machine import KERNEL_RULES
-from widemargin.estimators.parameters import NONE, NOT_NEGATIVE, keep_parameters
-from widemargin.training.budget import BudgetMachine, SlackBudget
-from widemargin.training.pairs import Problems
-from widemargin.training.task import Formulation, Machine
+from widemargin.estimators.base.docstrings import documented
+from widemargin.estimators.base.kernel_classifier import KernelClassifier
+from widemargin.estimators.base.kernel_machine import KERNEL_RULES
+from widemargin.estimators.base.parameters import NONE, NOT_NEGATIVE, keep_parameters
+from widemargin.training.formulations.budget import BudgetModel, SlackBudget
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.task import BinaryModel, Formulation
 
 
 @documented
@@ -63,7 +63,7 @@ class BudgetSVC(KernelClassifier):
     def _formulation(self) -> Formulation:
         return SlackBudget(self.budget, self.fit_intercept)
 
-    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
-        super()._store(X, problems, machines, seconds)
-        self.C_ = np.array([machine.penalty or 0.0 for machine in machines])
-        self.budget_ = np.array([machine.budget if isinstance(machine, BudgetMachine) else 0.0 for machine in machines])
+    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
+        super()._store(X, problems, models, seconds)
+        self.C_ = np.array([machine.penalty or 0.0 for machine in models])
+        self.budget_ = np.array([machine.budget if isinstance(machine, BudgetModel) else 0.0 for machine in models])

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.estimators.docstrings import documented
-from widemargin.estimators.kernel_classifier import KernelClassifier
-from widemargin.estimators.parameters import keep_parameters
+from widemargin.estimators.base.docstrings import documented
+from widemargin.estimators.base.kernel_classifier import KernelClassifier
+from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.runtime.arrays import Vector
 from widemargin.training.errors import PairError
-from widemargin.training.formulations import SoftMargin
-from widemargin.training.hard_margin import HardMargin
-from widemargin.training.nu import NuMargin
-from widemargin.training.pairs import Problems
-from widemargin.training.task import Data, Formulation, Machine
+from widemargin.training.formulations.hard_margin import HardMargin
+from widemargin.training.formulations.nu import NuClassification
+from widemargin.training.formulations.soft_margin import SoftMargin
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.task import BinaryModel, Formulation, TrainingSet
 
 
 @documented
@@ -149,14 +149,14 @@ class NuSVC(KernelClassifier):
         keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
-        return NuMargin(self.nu)
+        return NuClassification(self.nu)
 
-    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
-        super()._store(X, problems, machines, seconds)
-        self.nu_ = np.array([machine.nu or self.nu for machine in machines])
-        self.C_ = np.array([machine.penalty or 0.0 for machine in machines])
+    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
+        super()._store(X, problems, models, seconds)
+        self.nu_ = np.array([machine.nu or self.nu for machine in models])
+        self.C_ = np.array([machine.penalty or 0.0 for machine in models])
 
-    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
+    def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
         problems = super()._problems(data, y, weights)
         names, totals = self.classes_.tolist(), np.bincount(problems.targets, problems.weights)
         # The lightest and the heaviest class are the tightest pair.

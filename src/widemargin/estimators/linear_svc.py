@@ -5,11 +5,11 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
-from widemargin.estimators.margins import MarginsMixin, reciprocal, tightest
-from widemargin.estimators.on_cluster import Classifier, check_columns, common_weight, lazy_on_dask, placed
-from widemargin.estimators.parameters import InvalidParameterError, check_parameters, one_of
-from widemargin.estimators.validation import (
+from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
+from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
+from widemargin.estimators.base.on_cluster import Classifier, check_columns, common_weight, lazy_on_dask, placed
+from widemargin.estimators.base.parameters import InvalidParameterError, check_parameters, one_of
+from widemargin.estimators.base.validation import (
     all_or_nothing,
     check_labels,
     check_rows,
@@ -21,7 +21,7 @@ from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.training import linear_sharded
-from widemargin.training.linear_models import fit_crammer_singer, fit_one_against_rest
+from widemargin.training.multiclass.one_vs_rest import fit_crammer_singer, fit_one_against_rest
 
 _RULES = LINEAR_RULES | {
     "penalty": one_of("l1", "l2"),

@@ -2,15 +2,21 @@
 
 from typing import Any, Self
 
-from widemargin.estimators.linear_base import LINEAR_RULES, LinearModel
-from widemargin.estimators.on_cluster import Regressor, check_columns, common_weight, lazy_on_dask, placed
-from widemargin.estimators.parameters import check_parameters, one_of
-from widemargin.estimators.validation import all_or_nothing, check_rows, check_targets, check_weights, warn_of_shortfall
+from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
+from widemargin.estimators.base.on_cluster import Regressor, check_columns, common_weight, lazy_on_dask, placed
+from widemargin.estimators.base.parameters import check_parameters, one_of
+from widemargin.estimators.base.validation import (
+    all_or_nothing,
+    check_rows,
+    check_targets,
+    check_weights,
+    warn_of_shortfall,
+)
 from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Vector
 from widemargin.runtime.job import Job, running
 from widemargin.training import linear_sharded
-from widemargin.training.linear_models import fit_regression
+from widemargin.training.multiclass.one_vs_rest import fit_regression
 
 _RULES = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 

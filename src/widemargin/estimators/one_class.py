@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import OutlierMixin
 
-from widemargin.estimators.docstrings import documented
-from widemargin.estimators.kernel_machine import KernelMachine
-from widemargin.estimators.on_cluster import lazy_on_dask
-from widemargin.estimators.parameters import keep_parameters
+from widemargin.estimators.base.docstrings import documented
+from widemargin.estimators.base.kernel_machine import KernelMachine
+from widemargin.estimators.base.on_cluster import lazy_on_dask
+from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.runtime.arrays import Indices, Vector
-from widemargin.training.formulations import Support
-from widemargin.training.pairs import Problems
-from widemargin.training.task import Data, Formulation
+from widemargin.training.formulations.one_class import OneClass
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.task import Formulation, TrainingSet
 
 
 @documented
@@ -50,10 +50,10 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
-        return Support(self.nu)
+        return OneClass(self.nu)
 
-    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
-        return Problems(data, np.zeros(len(weights)), weights, shift_invariant=False)
+    def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
+        return OneVsOne(data, np.zeros(len(weights)), weights, shift_invariant=False)
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Learn the region of the rows in `X`. `y` is ignored, and a weight means repetition."""

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.estimators.base.parameters import check_parameters
+from widemargin.estimators.base.validation import warn_of_shortfall
 from widemargin.estimators.classifiers import SVC
-from widemargin.estimators.parameters import check_parameters
-from widemargin.estimators.validation import warn_of_shortfall
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import running
-from widemargin.training.centroids import complete
+from widemargin.training.multiclass.centroids import complete
 
 
 @dataclass(frozen=True)
@@ -76,12 +76,12 @@ def svc_path(X: Any, y: Any, Cs: Any, *, sample_weight: Any = None, **params: An
         seconds = (time.perf_counter() - started) / len(models)
         for model, found in zip(rising, solved, strict=True):
             model.__dict__.update(prepared)
-            machines = complete(problems, found, model._formulation(), job)
+            fitted = complete(problems, found, model._formulation(), job)
             if model._calibrates:
-                machines = model._solve(problems, job.part(0.0), [(each.rows, each.beta) for each in machines])
+                fitted = model._solve(problems, job.part(0.0), [(each.rows, each.beta) for each in fitted])
             else:
                 model.probA_, model.probB_ = np.empty(0), np.empty(0)
-            model._store(X, problems, machines, seconds)
+            model._store(X, problems, fitted, seconds)
     for model in models:
         warn_of_shortfall(model, model.report_)
     margins = np.array([model.margin_ for model in models])

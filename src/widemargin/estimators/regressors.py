@@ -3,23 +3,23 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from widemargin.estimators.docstrings import documented
-from widemargin.estimators.kernel_machine import KERNEL_RULES, KernelMachine
-from widemargin.estimators.on_cluster import Regressor, lazy_on_dask
-from widemargin.estimators.parameters import POSITIVE, keep_parameters
-from widemargin.estimators.validation import check_targets
+from widemargin.estimators.base.docstrings import documented
+from widemargin.estimators.base.kernel_machine import KERNEL_RULES, KernelMachine
+from widemargin.estimators.base.on_cluster import Regressor, lazy_on_dask
+from widemargin.estimators.base.parameters import POSITIVE, keep_parameters
+from widemargin.estimators.base.validation import check_targets
 from widemargin.runtime.arrays import Vector
-from widemargin.training.formulations import EpsilonTube
-from widemargin.training.nu import NuTube
-from widemargin.training.pairs import Problems
-from widemargin.training.task import Data, Formulation, Machine
+from widemargin.training.formulations.epsilon_svr import EpsilonSVR
+from widemargin.training.formulations.nu import NuRegression
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.task import BinaryModel, Formulation, TrainingSet
 
 
 class KernelRegressor(Regressor, KernelMachine):
     C: float
 
-    def _problems(self, data: Data, y: Any, weights: Vector) -> Problems:
-        return Problems(data, check_targets(self, y, len(weights)), weights)
+    def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
+        return OneVsOne(data, check_targets(self, y, len(weights)), weights)
 
     @lazy_on_dask
     def predict(self, X: Any) -> Vector:
@@ -64,7 +64,7 @@ class SVR(KernelRegressor):
         keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
-        return EpsilonTube(self.C, self.epsilon)
+        return EpsilonSVR(self.C, self.epsilon)
 
 
 @documented
@@ -107,8 +107,8 @@ class NuSVR(KernelRegressor):
         keep_parameters(locals())
 
     def _formulation(self) -> Formulation:
-        return NuTube(self.C, self.nu)
+        return NuRegression(self.C, self.nu)
 
-    def _store(self, X: Any, problems: Problems, machines: Sequence[Machine], seconds: float) -> None:
-        super()._store(X, problems, machines, seconds)
-        self.epsilon_ = machines[0].epsilon
+    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
+        super()._store(X, problems, models, seconds)
+        self.epsilon_ = models[0].epsilon

@@ -6,16 +6,16 @@ from typing import Any
 import numpy as np
 from sklearn.utils.metaestimators import available_if
 
+from widemargin.estimators.base.docstrings import documented
+from widemargin.estimators.base.kernel_classifier import wants_probabilities
+from widemargin.estimators.base.on_cluster import Classifier, Regressor
+from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.estimators.classifiers import SVC
-from widemargin.estimators.docstrings import documented
-from widemargin.estimators.kernel_classifier import wants_probabilities
-from widemargin.estimators.on_cluster import Classifier, Regressor
-from widemargin.estimators.parameters import keep_parameters
 from widemargin.estimators.regressors import SVR
-from widemargin.estimators.searching import KernelSearch
+from widemargin.estimators.search.kernel_search import KernelSearch
 from widemargin.runtime.arrays import Array
-from widemargin.training.pairs import Problems
-from widemargin.training.search import Axis
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.selection.search import ParameterRange
 
 
 @documented
@@ -153,9 +153,9 @@ class SVRCV(Regressor, KernelSearch):
     def epsilon_(self) -> float:
         return float(self.best_params_["epsilon"])
 
-    def _epsilon_axis(self, problems: Problems) -> tuple[Axis, float]:
+    def _epsilon_range(self, problems: OneVsOne) -> tuple[ParameterRange, float]:
         deviations = problems.targets - np.average(problems.targets, weights=problems.weights)
         spread = float(f"{np.sqrt(np.average(deviations**2, weights=problems.weights)):.3g}") or 1.0
         if self.epsilons is not None:
-            return Axis([float(epsilon) for epsilon in self.epsilons]), spread
-        return Axis.around(spread, [-3]) if self.Cs is None else Axis([SVR().epsilon]), spread
+            return ParameterRange([float(epsilon) for epsilon in self.epsilons]), spread
+        return ParameterRange.around(spread, [-3]) if self.Cs is None else ParameterRange([SVR().epsilon]), spread

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import widemargin
-from widemargin.estimators.state import record_kernel
+from widemargin.estimators.base.state import record_kernel
 from widemargin.io.files import PathLike
 from widemargin.io.libsvm_rows import place_columns, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model

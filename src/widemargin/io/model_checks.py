@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin, get_type_hints
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.parameters import RULES, check_parameters
+from widemargin.estimators.base.parameters import RULES, check_parameters
 from widemargin.io.documents import ESTIMATORS
 from widemargin.solvers.report import Report
 from widemargin.tables.encoders import Encoder, SparseEncoder

@@ -13,7 +13,7 @@ from typing import IO, Any
 import numpy as np
 
 from widemargin import __version__
-from widemargin.estimators.state import STATE_VERSION, check_version
+from widemargin.estimators.base.state import STATE_VERSION, check_version
 from widemargin.io.documents import ESTIMATORS, decode, encode, is_listed
 from widemargin.io.files import PathLike, replacing
 from widemargin.io.model_checks import check_model

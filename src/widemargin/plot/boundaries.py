@@ -11,7 +11,7 @@ from matplotlib.colors import to_rgba
 from scipy.spatial import KDTree
 from sklearn.base import is_regressor
 
-from widemargin.estimators.margins import margin_of
+from widemargin.estimators.base.margins import margin_of
 from widemargin.plot import marks, style, views
 from widemargin.plot.fields import Field, limits_of
 from widemargin.plot.scene import Scene

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.state import Versioned
+from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.tables.schema import Schema, SparseSchema
 from widemargin.tables.vocabulary import BLANK

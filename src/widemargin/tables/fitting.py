@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.estimators.base.validation import OutOfTimeWarning
 from widemargin.estimators.tuned import SVCCV, SVRCV
-from widemargin.estimators.validation import OutOfTimeWarning
 from widemargin.runtime.arrays import Indices, Matrix
 from widemargin.runtime.job import running
 from widemargin.tables.encoders import centre_and_spread, fit_encoder
@@ -22,7 +22,7 @@ from widemargin.tables.recipe import Recipe
 from widemargin.tables.schema import SparseSchema
 from widemargin.tables.scores import constant_guess, measure
 from widemargin.tables.target import naming_classes
-from widemargin.training.hard_margin import NotSeparableError
+from widemargin.training.formulations.hard_margin import NotSeparableError
 
 TUNING_ROWS, SCORING_ROWS = 5_000, 20_000
 _FOLDS_OF_A_SAMPLE = 3

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.state import Versioned
+from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema

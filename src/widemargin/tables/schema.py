@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.state import Versioned
+from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.tables import cells
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, listing, numbered

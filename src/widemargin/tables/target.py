@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from widemargin.estimators.state import Versioned
+from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.tables import cells
 from widemargin.tables.cells import Words

@@ -12,19 +12,19 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.runtime.arrays import Array, Indices
-from widemargin.training.task import Machine
+from widemargin.training.task import BinaryModel
 
 
-def pack(machines: Sequence[Machine], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
+def pack(models: Sequence[BinaryModel], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
     """The support rows, their coefficients and each class's count. Regression is one class."""
-    rows, beta = np.concatenate([each.rows for each in machines]), np.concatenate([each.beta for each in machines])
+    rows, beta = np.concatenate([each.rows for each in models]), np.concatenate([each.beta for each in models])
     place = np.zeros(len(labels), np.int64)
     place[rows] = 1
     support = place.nonzero()[0]
     support = support[labels[support].argsort(kind="stable")]
     place[support] = np.arange(len(support))
     pairs = np.array(list(combinations(range(classes), 2)) or [(0, 1)]).repeat(
-        [len(each.rows) for each in machines], axis=0
+        [len(each.rows) for each in models], axis=0
     )
     coefficients = np.zeros((max(classes - 1, 1), len(support)))
     coefficients[np.where(labels[rows] == pairs[:, 0], pairs[:, 1] - 1, pairs[:, 0]), place[rows]] = beta

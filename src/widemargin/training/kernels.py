@@ -10,12 +10,12 @@ from scipy import sparse
 
 from widemargin.operators.cluster.kernel import ShardedKernel
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.computed import ComputedKernel
-from widemargin.operators.functions import FUNCTIONS, KernelFunction
 from widemargin.operators.gpu.availability import require
-from widemargin.operators.kernel import Kernel
-from widemargin.operators.prepared import Prepared
-from widemargin.operators.stored import CalledKernel, StoredKernel
+from widemargin.operators.kernel.computed import ComputedKernel
+from widemargin.operators.kernel.functions import FUNCTIONS, KernelFunction
+from widemargin.operators.kernel.precomputed import CalledKernel, StoredKernel
+from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 from widemargin.training.kernels_sharded import pooled

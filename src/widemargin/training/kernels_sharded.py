@@ -8,10 +8,10 @@ import numpy as np
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
 from widemargin.runtime.arrays import Array, Matrix, Vector
-from widemargin.training.rows import Contents
+from widemargin.training.duplicates import RowHashes
 
 
-def contents_of(X: ShardedRows) -> Contents:
+def hashes_of(X: ShardedRows) -> RowHashes:
     """Every row counts as distinct. The hashes also show whether the rows come back the same after a lost worker."""
     hashes = X.surviving(lambda: X.collect(_hashes))
 
@@ -23,7 +23,7 @@ def contents_of(X: ShardedRows) -> Contents:
             )
 
     X.verify = verify
-    return Contents(np.arange(len(X)), hashes)
+    return RowHashes(np.arange(len(X)), hashes)
 
 
 def pooled(X: ShardedRows, moments: Callable[[Matrix, Vector], tuple[Any, Any]], shares: Vector) -> tuple[Any, Any]:
@@ -39,4 +39,4 @@ def _moments(shard: Shard, moments: Callable[[Matrix, Vector], tuple[Any, Any]],
 
 
 def _hashes(shard: Shard) -> Array:
-    return Contents.of(shard.X, shard.threads).hashes
+    return RowHashes.of(shard.X, shard.threads).hashes

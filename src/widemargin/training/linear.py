@@ -5,20 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from widemargin.operators.features import BLAS_SPEEDUP, Features
+from widemargin.operators.features.products import BLAS_SPEEDUP, Features
 from widemargin.runtime.arrays import Indices
 from widemargin.runtime.job import Job
-from widemargin.solvers.linear import multiclass_newton
-from widemargin.solvers.linear.burst import solve_in_a_burst
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.coordinate import solve_by_coordinates
-from widemargin.solvers.linear.lasso import solve_lasso
-from widemargin.solvers.linear.multiclass import Multiclass
-from widemargin.solvers.linear.multiclass_blocks import solve_by_blocks
-from widemargin.solvers.linear.newton import WIDEST_FACTOR, solve_by_newton
-from widemargin.solvers.linear.problem import POLISH, Goal, LinearProblem, Point, Search
+from widemargin.solvers.linear.crammer_singer import newton as joint_newton
+from widemargin.solvers.linear.crammer_singer.block_descent import solve_by_blocks
+from widemargin.solvers.linear.crammer_singer.problem import CrammerSinger
+from widemargin.solvers.linear.l1.proximal_newton import solve_lasso
+from widemargin.solvers.linear.l2.compiled import solve_in_a_burst
+from widemargin.solvers.linear.l2.coordinate_descent import solve_by_coordinates
+from widemargin.solvers.linear.l2.newton import WIDEST_FACTOR, solve_by_newton
+from widemargin.solvers.linear.problem import POLISH, Goal, LinearProblem, Point, SolverState
 from widemargin.solvers.report import Report
-from widemargin.training.linear_rotation import can_rotate, rotate
+from widemargin.training.reductions.qr_basis import can_rotate, rotate
 
 SMALL_ROWS = 500
 # Two fits differ by as much as their gaps. Whoever asks for less than the default compares them, so gets a digit more.
@@ -30,14 +30,14 @@ _SAMPLE_ROWS_A_COLUMN, _SAMPLE_STRIDE, _SAMPLE_GAP, _SAMPLE_STEPS = 10, 16, 0.05
 _LEAST_SAMPLED_WORK = 1e6
 
 
-def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> Search:
+def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> SolverState:
     """A search that polishes a small problem. `unit` is the size of the scores."""
     if not np.isfinite(features.typical_square):
         raise ValueError("The rows' squared norms overflow float64. Scale the features.")
     small = features.size <= SMALL_ROWS
     fine = replace(goal, gap=goal.gap / 10) if POLISH < goal.gap < _USUAL_GAP else goal
     aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else fine
-    return Search(goal, aim, max_iter, job)
+    return SolverState(goal, aim, max_iter, job)
 
 
 def solve(
@@ -70,14 +70,14 @@ def solve_l1(
 
 
 def solve_multiclass(
-    problem: Multiclass, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
+    problem: CrammerSinger, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
 ) -> tuple[Point, Report]:
     """As `solve`, for Crammer and Singer's problem."""
     features, n_classes = problem.features, problem.n_classes
     search = new_search(features, goal, 1.0, max_iter, job)
 
     def newton(rows: Features, at: Point | None) -> None:
-        multiclass_newton.solve_by_newton(replace(problem, features=rows), search, at)
+        joint_newton.solve_by_newton(replace(problem, features=rows), search, at)
 
     with np.errstate(all="ignore"):
         problem.certify(problem.origin.w, problem.origin.share, search)
@@ -88,7 +88,7 @@ def solve_multiclass(
             solve_by_blocks(problem, search, search.point, allowance)
         elif start is None and (drawn := _sample(features, n_classes)):
             sample, rough = problem.restrict(drawn[0]), _rough_search(job)
-            multiclass_newton.solve_by_newton(replace(sample, cost=drawn[1] * sample.cost), rough, None)
+            joint_newton.solve_by_newton(replace(sample, cost=drawn[1] * sample.cost), rough, None)
             problem.certify(rough.point.w, problem.origin.share, search)
         if not search.finished:
             _newton(features, problem.free_intercept, newton, search, search.point)
@@ -116,7 +116,7 @@ def _to_middle(features: Features, problem: LinearProblem, point: Point) -> floa
     return (low + high) / 2 if -np.inf < low < high - POLISH < np.inf else 0.0
 
 
-def _run(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+def _run(features: Features, problem: LinearProblem, search: SolverState, start: Point | None) -> None:
     width = features.size if _is_wide(features) else features.width
     one_pass, steps = features.size * features.row_work, 10 if problem.squared else 50
     if allowance := _coordinate_allowance(one_pass, width, steps):
@@ -129,7 +129,7 @@ def _run(features: Features, problem: LinearProblem, search: Search, start: Poin
     _newton(features, problem.free_intercept, lambda rows, at: _take_steps(rows, problem, search, at), search, start)
 
 
-def _take_steps(features: Features, problem: LinearProblem, search: Search, start: Point | None) -> None:
+def _take_steps(features: Features, problem: LinearProblem, search: SolverState, start: Point | None) -> None:
     earlier = getattr(search, "point", None)
     start = solve_in_a_burst(features, problem, search, start)
     if getattr(search, "point", None) is earlier or not search.finished:
@@ -158,8 +158,8 @@ def _sample(features: Features, planes: int) -> tuple[Indices, float] | None:
     return np.sort(np.arange(count) * 2654435761 % features.size), scale
 
 
-def _rough_search(job: Job) -> Search:
-    return Search(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
+def _rough_search(job: Job) -> SolverState:
+    return SolverState(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
 
 
 def _is_wide(features: Features) -> bool:
@@ -170,7 +170,7 @@ def _newton(
     features: Features,
     free_intercept: bool,
     solver: Callable[[Features, Point | None], None],
-    search: Search,
+    search: SolverState,
     start: Point | None,
 ) -> None:
     """Newton's method, in a basis of the rows if that is narrower, or if it stalls on the columns as they are."""

@@ -11,16 +11,22 @@ from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
-from widemargin.operators.feature_storage import prepare, typical_centre
-from widemargin.operators.features import Features
+from widemargin.operators.features.products import Features
+from widemargin.operators.features.storage import prepare, typical_centre
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.linear import sharded, sharded_lasso, sharded_multiclass
-from widemargin.solvers.linear.problem import Goal, LinearProblem, Search
+from widemargin.solvers.linear.problem import Goal, LinearProblem, SolverState
 from widemargin.solvers.linear.sharded import ShardedFeatures, hold
 from widemargin.solvers.report import Report
 from widemargin.training.linear import from_sample, new_search
-from widemargin.training.linear_models import Hyperplanes, Options, assemble_classes, never_predict, present_classes
+from widemargin.training.multiclass.one_vs_rest import (
+    Hyperplanes,
+    Options,
+    assemble_classes,
+    never_predict,
+    present_classes,
+)
 
 
 @dataclass(frozen=True)
@@ -125,7 +131,7 @@ def _solve(X: ShardedRows, recipe: _Recipe, job: Job, warm: tuple[Array, Array] 
     """The shares are lost with a worker, so the solver then starts again from the best w so far."""
     options, regression = recipe.options, recipe.classes is None
     constant = options.constant
-    searches: list[Search] = []
+    searches: list[SolverState] = []
     frame: list[Any] = []
 
     def attempt() -> None:

@@ -8,14 +8,14 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.prepared import FromFeatures
+from widemargin.operators.kernel.prepared import FromFeatures
 from widemargin.runtime.arrays import Vector
-from widemargin.solvers import ladder
-from widemargin.solvers.problem import Problem, Solution
-from widemargin.solvers.starts import start_near
-from widemargin.training import low_rank, low_rank_sharded
-from widemargin.training.linear_route import LinearSolution, solve_linear
-from widemargin.training.task import Machine, Task
+from widemargin.solvers.kernel import refinement
+from widemargin.solvers.kernel.problem import Problem, Solution
+from widemargin.solvers.kernel.starts import start_near
+from widemargin.training.reductions import low_rank, low_rank_sharded
+from widemargin.training.reductions.primal import LinearSolution, solve_linear
+from widemargin.training.task import BinaryModel, BinaryTask
 
 # Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
 _STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
@@ -24,12 +24,12 @@ _TRIAL_STEPS_A_ROW = 100
 _FEW_SPARSE_ROWS = 2000
 
 
-def solve(task: Task, problem: Problem) -> Solution:
+def solve(task: BinaryTask, problem: Problem) -> Solution:
     # The linear solvers take the C problems: both signs, finite bounds and at most a sum of zero.
     penalised = problem.groups < 2 and problem.lower.any()
     stiffness = float((problem.upper - problem.lower).max()) * kernel_size(task) if penalised else math.inf
     problem = from_guess(task, problem)
-    settings, small = task.data.settings, len(task.rows) <= ladder.SMALL
+    settings, small = task.data.settings, len(task.rows) <= refinement.SMALL
     if stiffness < math.inf and task.data.is_local_linear:
         return solve_if_quick(task, problem, stiffness) or solve_linear(task.data.X, problem, settings, task.job)
     # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
@@ -38,42 +38,44 @@ def solve(task: Task, problem: Problem) -> Solution:
     )
     first = _solved_on_features(task, problem) if stiff else None
     if first is None:
-        return ladder.solve(task.kernel, problem, settings, task.job)
-    final = ladder.solve(task.kernel.in_float64(), replace(problem, start=first[0]), settings, task.job)
+        return refinement.solve(task.kernel, problem, settings, task.job)
+    final = refinement.solve(task.kernel.in_float64(), replace(problem, start=first[0]), settings, task.job)
     steps = min(first[1] + final.report.iterations, settings.max_iter or math.inf)
     return replace(final, report=replace(final.report, iterations=int(steps)))
 
 
-def kernel_size(task: Task) -> float:
+def kernel_size(task: BinaryTask) -> float:
     """About the largest K(x, x) among the task's rows."""
     return float(task.kernel.rounding_scales()[0][task.rows].max()) ** 2
 
 
-def _typical_share(task: Task) -> float:
+def _typical_share(task: BinaryTask) -> float:
     """The median K(x, x) over the largest."""
     return float(np.median(task.kernel.rounding_scales()[0][task.rows])) ** 2 / kernel_size(task)
 
 
-def solve_if_quick(task: Task, problem: Problem, stiffness: float = 0.0) -> Solution | None:
+def solve_if_quick(task: BinaryTask, problem: Problem, stiffness: float = 0.0) -> Solution | None:
     """Decomposition's answer to a linear problem with few rows or many columns, if it reaches one soon."""
     X, settings = task.data.X, task.data.settings
     count = len(task.rows)
-    if count <= ladder.SMALL and stiffness < _STIFF_WHEN_SMALL:  # Decomposition has less overhead, when it is quick.
+    if (
+        count <= refinement.SMALL and stiffness < _STIFF_WHEN_SMALL
+    ):  # Decomposition has less overhead, when it is quick.
         trial = replace(settings, max_iter=_TRIAL_STEPS_A_ROW * count) if settings.max_iter is None else settings
-    elif ladder.SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
+    elif refinement.SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
         trial = settings
     else:
         return None
-    solution = ladder.solve(task.kernel, problem, trial, task.job)
+    solution = refinement.solve(task.kernel, problem, trial, task.job)
     status = solution.report.status
     return solution if status in ("converged", "max_time") or (status == "max_iter" and trial is settings) else None
 
 
-def from_guess(task: Task, problem: Problem) -> Problem:
+def from_guess(task: BinaryTask, problem: Problem) -> Problem:
     return problem if task.guess is None else replace(problem, start=start_near(problem, task.guess))
 
 
-def _solved_on_features(task: Task, problem: Problem) -> tuple[Vector, int] | None:
+def _solved_on_features(task: BinaryTask, problem: Problem) -> tuple[Vector, int] | None:
     """β and its steps on explicit features, if the kernel has few. The kernel solver then checks it and finishes."""
     settings, count = task.data.settings, len(task.rows)
     error = 0.1 * settings.tol / (float((problem.upper - problem.lower).max()) * count**0.75)
@@ -89,12 +91,12 @@ def _solved_on_features(task: Task, problem: Problem) -> tuple[Vector, int] | No
     return solution.beta, solution.report.iterations
 
 
-def machine(task: Task, solution: Solution, limits: Vector, intercept: float, scale: float = 1.0) -> Machine:
+def machine(task: BinaryTask, solution: Solution, limits: Vector, intercept: float, scale: float = 1.0) -> BinaryModel:
     """The model `scale` · (solution's β, intercept), without the rows whose coefficient is zero."""
     count = len(task.rows)
     beta = solution.beta if len(solution.beta) == count else solution.beta[:count] + solution.beta[count:]
     support = beta.nonzero()[0]
-    fitted = Machine(
+    fitted = BinaryModel(
         task.rows[support], scale * beta[support], scale * limits[support], scale * intercept, solution.report
     )
     if isinstance(solution, LinearSolution):
@@ -104,7 +106,7 @@ def machine(task: Task, solution: Solution, limits: Vector, intercept: float, sc
     return fitted if solution.scores is None else replace(fitted, scores=scale * solution.scores[:count])
 
 
-def _with_normal(task: Task, fitted: Machine) -> Machine:
+def _with_normal(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
     vectors = task.data.X[fitted.rows]
     if sparse.issparse(vectors):
         return replace(fitted, normal=vectors.T @ fitted.beta)

@@ -4,23 +4,23 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.kernel import Kernel
+from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.problem import Settings
+from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import Report
+from widemargin.training.duplicates import RowHashes
 from widemargin.training.errors import name_problem
 from widemargin.training.kernels import KernelChoice
-from widemargin.training.rows import Contents
 
 
 @dataclass(frozen=True)
-class Data:
+class TrainingSet:
     """What all the problems of one fit share."""
 
     X: Any
     choice: KernelChoice
-    contents: Contents
+    row_hashes: RowHashes
     settings: Settings
     cache_bytes: int
     distinct_rows: int
@@ -33,8 +33,8 @@ class Data:
 
 
 @dataclass(frozen=True)
-class Task:
-    data: Data
+class BinaryTask:
+    data: TrainingSet
     kernel: Kernel
     job: Job
     rows: Indices
@@ -59,7 +59,7 @@ class Task:
 
 
 @dataclass(frozen=True)
-class Machine:
+class BinaryModel:
     """f(x) = Σ beta·K(x, rows) + intercept."""
 
     rows: Indices
@@ -83,4 +83,4 @@ class Machine:
 
 
 class Formulation(Protocol):
-    def fit(self, task: Task) -> Machine: ...
+    def fit(self, task: BinaryTask) -> BinaryModel: ...

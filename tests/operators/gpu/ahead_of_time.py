@@ -13,12 +13,12 @@ import triton
 from scipy import sparse
 from triton.backends.compiler import GPUTarget
 
-from widemargin.operators.functions import FUNCTIONS
 from widemargin.operators.gpu import programs
 from widemargin.operators.gpu.card import Card
 from widemargin.operators.gpu.kernel import GpuKernel
 from widemargin.operators.gpu.resident import Resident
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.functions import FUNCTIONS
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.threads import Threads
 
 # By compute capability, the most shared memory that one block may have, in kB.

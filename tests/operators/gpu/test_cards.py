@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import pytest
 
-from benchmarks.check import gram
-from tests.operators.test_kernel import PARAMETERS, assert_matches, on_gpu, rows_of
+from tests.operators.kernel.test_kernel import PARAMETERS, assert_matches, on_gpu, rows_of
+from tests.oracles.kernel_check import gram
 from tests.samples import blob
 from widemargin import SVC
-from widemargin.operators.functions import FUNCTIONS
+from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.runtime.threads import Threads
 
 pytestmark = pytest.mark.gpu

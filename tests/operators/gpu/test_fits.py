@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from benchmarks.check import gram
+from tests.oracles.kernel_check import gram
 from tests.samples import assert_certified, blob, clusters, wave
 from widemargin import SVC, SVCCV, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM, load, save
-from widemargin.operators.functions import FUNCTIONS
-from widemargin.solvers import decomposition, selection
+from widemargin.operators.kernel.functions import FUNCTIONS
+from widemargin.solvers.kernel import decomposition, working_set
 
 pytestmark = pytest.mark.gpu
 
@@ -128,8 +128,8 @@ def test_wide_neighbourhoods_reach_the_same_optimum(monkeypatch):
     monkeypatch.setattr(decomposition, "_WHOLE", 100)
     for name, value in {
         "MANY_FREE": 60,
-        "_LOCAL": selection._LOCAL._replace(size=30),
-        "_OFFLOADED": selection._OFFLOADED._replace(size=50),
+        "_LOCAL": working_set._LOCAL._replace(size=30),
+        "_OFFLOADED": working_set._OFFLOADED._replace(size=50),
     }.items():
-        monkeypatch.setattr(selection, name, value)
+        monkeypatch.setattr(working_set, name, value)
     assert_same_optimum(MODELS["C"], *blob(ROWS, 4), gamma=1.0)

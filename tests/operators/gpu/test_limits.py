@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from benchmarks.check import gram
-from tests.operators.test_kernel import PARAMETERS, assert_matches, expansion_on_gpu, on_gpu, rows_of
+from tests.operators.kernel.test_kernel import PARAMETERS, assert_matches, expansion_on_gpu, on_gpu, rows_of
+from tests.oracles.kernel_check import gram
 from tests.samples import blob
 from widemargin import SVC
-from widemargin.operators.functions import FUNCTIONS
+from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.runtime.threads import Threads
 
 pytestmark = pytest.mark.gpu

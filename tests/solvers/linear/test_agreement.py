@@ -4,11 +4,12 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from tests.linear_oracle import KINDS, awkward, clarabel_optimum, make, objective, rounding
+from tests.oracles.linear import KINDS, awkward, clarabel_optimum, make, objective, rounding
 from tests.random_linear_problems import judge
 from tests.samples import may_be_degenerate
 from widemargin import SVR
-from widemargin.solvers.linear import burst, multiclass_newton, newton
+from widemargin.solvers.linear.crammer_singer import newton as joint_newton
+from widemargin.solvers.linear.l2 import compiled, newton
 from widemargin.training import linear
 
 
@@ -68,7 +69,7 @@ def test_steps_that_gain_nothing_end_the_fit():
 @pytest.mark.parametrize("allowance", [0, 2e4])
 @may_be_degenerate
 def test_problems_that_outlast_a_burst(kind, seed, allowance, monkeypatch):
-    monkeypatch.setattr(burst, "_ALLOWANCE", allowance)
+    monkeypatch.setattr(compiled, "_ALLOWANCE", allowance)
     test_awkward_problems(kind, seed)
 
 
@@ -89,7 +90,7 @@ def test_each_way_through_wide_data(kind, intercept, monkeypatch):
     assert_optimal(model.fit(X, y), X, y, 1.0, best)
     monkeypatch.setattr(linear, "_coordinate_allowance", lambda *_: 1.0)  # Coordinate descent hands over at once,
     monkeypatch.setattr(linear, "can_rotate", lambda _: False)
-    for module in (newton, multiclass_newton):
+    for module in (newton, joint_newton):
         monkeypatch.setattr(module, "WIDEST_FACTOR", 10)  # to conjugate gradients.
     assert_optimal(model.fit(X, y), X, y, 1.0, best)
 

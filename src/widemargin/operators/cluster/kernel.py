@@ -15,12 +15,12 @@ import numpy as np
 from widemargin.operators.cluster.recent import RecentRows
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Call, Shard, Thinned, stacked
-from widemargin.operators.computed import ComputedKernel
-from widemargin.operators.functions import KernelFunction
-from widemargin.operators.kernel import Product
-from widemargin.operators.layout import Layout
-from widemargin.operators.packer import Panels
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.computed import ComputedKernel
+from widemargin.operators.kernel.functions import KernelFunction
+from widemargin.operators.kernel.layout import Layout
+from widemargin.operators.kernel.panels import Panels
+from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.protocol import Product
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 

@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.operators.functions import KernelFunction
 from widemargin.operators.gpu.card import Card
 from widemargin.operators.gpu.kernel import GpuKernel
 from widemargin.operators.gpu.resident import Resident
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.functions import KernelFunction
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.threads import Threads
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from widemargin.operators.functions import GaussianByDifferences
 from widemargin.operators.gpu import programs
 from widemargin.operators.gpu.card import HOPPER, Card, Tensor
 from widemargin.operators.gpu.resident import TORCH_TYPES, Resident, method_for, padded_width
-from widemargin.operators.kernel import Product, padded
-from widemargin.operators.prepared import Prepared
+from widemargin.operators.kernel.functions import GaussianByDifferences
+from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.protocol import Product, padded
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
 

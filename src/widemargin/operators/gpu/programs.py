@@ -1,4 +1,4 @@
-"""The Triton programs behind every kernel value on a GPU. `operators.functions` states the formulas.
+"""The Triton programs behind every kernel value on a GPU. `operators.kernel.functions` states the formulas.
 
 A *tile* is the kernel between a few rows and a few columns. Its sum over the features is taken in one of three ways:
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from widemargin.operators import functions
 from widemargin.operators.gpu.availability import DeviceError
 from widemargin.operators.gpu.card import Card, Tensor
 from widemargin.operators.gpu.programs import Rows, Tails
-from widemargin.operators.prepared import Prepared, Side
+from widemargin.operators.kernel import functions
+from widemargin.operators.kernel.prepared import Prepared, Side
 from widemargin.runtime.arrays import Indices
 
 TORCH_TYPES = {4: torch.float32, 8: torch.float64}

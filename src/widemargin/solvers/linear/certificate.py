@@ -4,11 +4,11 @@ import math
 
 import numpy as np
 
-from widemargin.operators.features import Features, tiled
+from widemargin.operators.features.products import Features, tiled
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import also_compiled, jit
 from widemargin.runtime.simd import larger
-from widemargin.solvers.linear.problem import Bounds, LinearProblem, Search
+from widemargin.solvers.linear.problem import Bounds, LinearProblem, SolverState
 
 EPSILON = float(np.finfo(np.float64).eps)
 # The cost of one row in a loop over per-row state, in the units of `tiled`.
@@ -35,7 +35,7 @@ class Duals:
         """Recompute Xᵀβ, which drops the rounding error of its updates."""
         self.pull = self.features.combine(self.problem.cost * self.share, int(np.count_nonzero(self.share != 0)))
 
-    def certify(self, w: Vector, search: Search) -> Bounds:
+    def certify(self, w: Vector, search: SolverState) -> Bounds:
         """Make the shares feasible, measure them against w, and offer the pair to the search."""
         if self.problem.free_intercept:
             self.balance()
@@ -102,7 +102,7 @@ class Duals:
         if moved := balance_shares(self.share, self.problem.cost, self.problem.cap, total, room, positive, change):
             self.pull += self.features.combine(change, moved)
 
-    def _as_the_duals_have_it(self, w: Vector, search: Search) -> Vector:
+    def _as_the_duals_have_it(self, w: Vector, search: SolverState) -> Vector:
         """Xᵀβ, except in columns so large that its rounding error would show in the scores, and w agrees with it."""
         drift = self.penalty * (self.pull - w)
         if float(drift @ drift) * self.features.typical_square > (1e-4 * search.aim.violation) ** 2:

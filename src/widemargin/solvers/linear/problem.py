@@ -109,7 +109,7 @@ class Point:
     """Empty in a start that has only w."""
 
 
-class Search:
+class SolverState:
     """The limits of one solve and the best point so far. Solvers that hand over to each other share it."""
 
     def __init__(self, goal: Goal, aim: Goal, max_iter: int | None, job: Job) -> None:

@@ -14,13 +14,13 @@ import numpy as np
 
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Call, Shard
-from widemargin.operators.features import Features
+from widemargin.operators.features.products import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.newton import WIDEST_FACTOR, RowState, solve_by_newton
-from widemargin.solvers.linear.problem import LinearProblem, Point, Search
+from widemargin.solvers.linear.l2.newton import WIDEST_FACTOR, RowState, solve_by_newton
+from widemargin.solvers.linear.l2.subproblem import Subproblem, rows_in_play
+from widemargin.solvers.linear.problem import LinearProblem, Point, SolverState
 from widemargin.solvers.linear.sharded_line import Grid, Traced, search_on_grids
-from widemargin.solvers.linear.subproblem import Subproblem, rows_in_play
 from widemargin.solvers.linear.systems import Band, Factored, Iterative, cholesky, damped, solve_factored
 
 SCREENED = np.empty(0, np.int64)
@@ -173,7 +173,7 @@ class SummedDuals(Duals):
         loss, gain, rising, falling = self.ask(Part.sums, residual, excess, slack)
         return loss, gain, rising.value, -falling.value
 
-    def _as_the_duals_have_it(self, w: Vector, search: Search) -> Vector:
+    def _as_the_duals_have_it(self, w: Vector, search: SolverState) -> Vector:
         return w + self.penalty * (self.pull - w)
 
     def balance(self) -> None:
@@ -229,7 +229,7 @@ class _Factored(Factored):
     def __init__(self, size: int, width: int) -> None:
         self.gram, self._lower = np.zeros((width, width)), np.tri(width, dtype=bool)
 
-    def solve(self, rows: Any, right: Vector, search: Search) -> Vector:
+    def solve(self, rows: Any, right: Vector, search: SolverState) -> Vector:
         self.gram[self._lower] = rows.hessian
         return solve_factored(cholesky(self.gram, rows.sigma, damped(rows, rows.band_size)), right)
 
@@ -239,7 +239,7 @@ def _rows_in_play(duals: Duals, sigma: float, earlier: Vector, reach: float) -> 
     return SCREENED
 
 
-def solve(features: Features, problem: LinearProblem, search: Search, start: Vector | None) -> None:
+def solve(features: Features, problem: LinearProblem, search: SolverState, start: Vector | None) -> None:
     """As `solve_by_newton`, for the stand-ins of shards whose parts are `Part`s."""
     state = RowState(SummedDuals, _Subproblem, _rows_in_play, _Factored, Iterative(_Band))
     solve_by_newton(features, problem, search, None if start is None else Point(start, np.empty(0)), state)

@@ -6,17 +6,17 @@ from typing import Any, cast
 
 import numpy as np
 
-from widemargin.operators.features import Features
+from widemargin.operators.features.products import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.lasso import Hinges, excess_of, solve_lasso
-from widemargin.solvers.linear.lasso_model import NARROW, REDUCTION, Model, on_gram
-from widemargin.solvers.linear.newton import WIDEST_FACTOR
-from widemargin.solvers.linear.problem import LinearProblem, Point, Search
+from widemargin.solvers.linear.l1.proximal_newton import Hinges, excess_of, solve_lasso
+from widemargin.solvers.linear.l1.subproblem import NARROW, REDUCTION, Model, on_gram
+from widemargin.solvers.linear.l2.newton import WIDEST_FACTOR
+from widemargin.solvers.linear.problem import LinearProblem, Point, SolverState
 from widemargin.solvers.linear.sharded import BlockDuals, ShardedFeatures, SummedDuals
 
 
-def solve(features: Features, problem: LinearProblem, search: Search, start: Vector | None) -> None:
+def solve(features: Features, problem: LinearProblem, search: SolverState, start: Vector | None) -> None:
     """As `solve_lasso`, for the stand-ins of shards whose parts are `LassoPart`s."""
     signed, cost = cast(ShardedFeatures, features).ask(LassoPart.costs)
     typical = replace(problem, target=np.array([signed / cost]))
@@ -54,7 +54,7 @@ class LassoPart(BlockDuals):
 
 
 class _Model(Model):
-    def minimise(self, columns: Indices, violation: float, search: Search) -> Vector:
+    def minimise(self, columns: Indices, violation: float, search: SolverState) -> Vector:
         if len(columns) > WIDEST_FACTOR:  # The others keep their weights, and have their turn in a later step.
             excess = excess_of(self.w, self.pull, self.penalty)[columns]
             columns = np.sort(columns[np.argpartition(excess, -WIDEST_FACTOR)[-WIDEST_FACTOR:]])

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.operators.features import tiled
+from widemargin.operators.features.products import tiled
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import inlined, jit
 from widemargin.solvers.linear.certificate import STATE_WORK
+from widemargin.solvers.linear.l2.subproblem import Subproblem
 from widemargin.solvers.linear.line_search import FLAT_ENOUGH
-from widemargin.solvers.linear.subproblem import Subproblem
 
 _HALVINGS = 7
 _STEPS = 2**_HALVINGS + 1

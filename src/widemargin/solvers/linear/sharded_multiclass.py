@@ -4,18 +4,18 @@ from typing import Any, cast
 
 import numpy as np
 
-from widemargin.operators.features import Features
+from widemargin.operators.features.products import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.solvers.linear.multiclass import Multiclass
-from widemargin.solvers.linear.multiclass_newton import WIDEST_FACTOR, solve_by_newton
-from widemargin.solvers.linear.multiclass_subproblem import Springs, Subproblem, rows_in_play
-from widemargin.solvers.linear.problem import LinearProblem, Search
+from widemargin.solvers.linear.crammer_singer.newton import WIDEST_FACTOR, solve_by_newton
+from widemargin.solvers.linear.crammer_singer.problem import CrammerSinger
+from widemargin.solvers.linear.crammer_singer.subproblem import Springs, Subproblem, rows_in_play
+from widemargin.solvers.linear.problem import LinearProblem, SolverState
 from widemargin.solvers.linear.sharded import SCREENED, Largest, ShardedFeatures
 
 _ELSEWHERE = np.empty(0)
 
 
-def solve(n_classes: int, features: Features, problem: LinearProblem, search: Search, start: Array | None) -> None:
+def solve(n_classes: int, features: Features, problem: LinearProblem, search: SolverState, start: Array | None) -> None:
     """For the stand-ins of shards whose parts are `JointPart`s. Leaves the best point found in `search`."""
     shards = cast(ShardedFeatures, features)
     squares, cheapest = shards.ask(JointPart.facts)
@@ -33,7 +33,7 @@ class JointPart:
 
     def __init__(self, n_classes: int, features: Features, problem: LinearProblem) -> None:
         self.features, labels = features, problem.target.astype(np.int64)
-        self._problem = Multiclass(features, labels, n_classes, problem.cost, problem.free_intercept)
+        self._problem = CrammerSinger(features, labels, n_classes, problem.cost, problem.free_intercept)
         self._blame = self._problem.origin.share
         self._gains: dict[bytes, Array] = {}
         self._places: Indices | None = None
@@ -81,7 +81,7 @@ class JointPart:
         self._blame = self._rows.all_blame()
 
 
-class _Multiclass(Multiclass):
+class _Multiclass(CrammerSinger):
     @property
     def shards(self) -> ShardedFeatures:
         return cast(ShardedFeatures, self.features)
@@ -98,7 +98,7 @@ class _Multiclass(Multiclass):
 
 
 class _Subproblem(Subproblem):
-    def __init__(self, whole: Multiclass, blame: Array, gains: Array, sigma: float, places: Indices | None) -> None:
+    def __init__(self, whole: CrammerSinger, blame: Array, gains: Array, sigma: float, places: Indices | None) -> None:
         self.sigma, self._shards = sigma, cast(ShardedFeatures, whole.features)
         self._pull, self._shared, self._hessian = self._shards.ask(JointPart.enter, gains, sigma, places is not None)
 
@@ -139,6 +139,6 @@ class _Springs(Springs):
         return self.stiffness
 
 
-def _rows_in_play(problem: Multiclass, blame: Array, gains: Array, earlier: Array, reach: float) -> Indices:
+def _rows_in_play(problem: CrammerSinger, blame: Array, gains: Array, earlier: Array, reach: float) -> Indices:
     cast(ShardedFeatures, problem.features).later(JointPart.screen, gains, earlier, reach)
     return SCREENED

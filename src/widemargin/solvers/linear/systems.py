@@ -5,12 +5,12 @@ from collections.abc import Callable
 import numpy as np
 from scipy.linalg import lapack
 
-from widemargin.operators.feature_loops import Storage, add_outer
+from widemargin.operators.features.loops import Storage, add_outer
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.lapack import factorise
-from widemargin.solvers.linear.problem import Search
-from widemargin.solvers.linear.subproblem import Subproblem
+from widemargin.solvers.linear.l2.subproblem import Subproblem
+from widemargin.solvers.linear.problem import SolverState
 
 _JITTER = 1e-14
 DAMPING = 1e-3
@@ -38,7 +38,7 @@ def solve_factored(factor: Array, right: Vector) -> Vector:
     return solution
 
 
-def conjugate_gradients(apply: Callable[[Array], Array], right: Array, diagonal: Array, search: Search) -> Array:
+def conjugate_gradients(apply: Callable[[Array], Array], right: Array, diagonal: Array, search: SolverState) -> Array:
     """Solve roughly, preconditioned by the diagonal."""
     solution, residual = np.zeros_like(right), right.copy()
     direction = residual / diagonal
@@ -74,7 +74,7 @@ class Factored:
         self._band = self._counted
         self._factor = self.gram
 
-    def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
+    def solve(self, rows: Subproblem, right: Vector, search: SolverState) -> Vector:
         if (diagonal := self.update(rows)) is not None:
             self._factor = cholesky(self.gram, rows.sigma, diagonal)
         return solve_factored(self._factor, right)
@@ -172,7 +172,7 @@ class Iterative:
     def __init__(self, band: type[Band] = Band) -> None:
         self._band = band
 
-    def solve(self, rows: Subproblem, right: Vector, search: Search) -> Vector:
+    def solve(self, rows: Subproblem, right: Vector, search: SolverState) -> Vector:
         band = self._band(rows)
         penalty = damped(rows, band.size)
         # With fewer rows than columns most eigenvalues are exactly 1, and full scaling would spread them out.

@@ -1,0 +1,125 @@
+"""What every kernel classifier shares: classes and their weights, and one-against-one prediction."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import NotFittedError
+from sklearn.utils.metaestimators import available_if
+
+from widemargin.estimators.base.kernel_machine import KernelMachine
+from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
+from widemargin.estimators.base.on_cluster import Classifier, lazy_on_dask
+from widemargin.estimators.base.validation import check_labels, class_weights
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
+from widemargin.training.platt import led_by, probabilities
+from widemargin.training.selection.calibration import fit_calibrated
+from widemargin.training.task import BinaryModel, TrainingSet
+from widemargin.training.votes import standings, winners
+
+
+def wants_probabilities(estimator: Any) -> bool:
+    if not estimator.probability or estimator.probability == "deprecated":
+        raise AttributeError("predict_proba is not available when probability=False")
+    return True
+
+
+class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
+    class_weight: Any
+    decision_function_shape: str
+    break_ties: bool
+    probability: bool | str
+
+    def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
+        self.classes_, labels = check_labels(self, y, len(weights))
+        self.class_weight_ = class_weights(self.class_weight, self.classes_, labels, weights)
+        balanced = weights * self.class_weight_[labels]
+        if np.count_nonzero(np.bincount(labels, balanced)) < 2:
+            for_nu = ", so the specified nu is infeasible" if hasattr(self, "nu") else ""
+            raise ValueError(f"Invalid input - all samples with positive weights belong to the same class{for_nu}.")
+        return OneVsOne(data, labels, balanced, self.classes_.tolist(), getattr(self, "fit_intercept", True), weights)
+
+    @property
+    def _calibrates(self) -> bool:
+        return self.probability != "deprecated" and bool(self.probability)
+
+    def _solve(self, problems: OneVsOne, job: Job, guesses: Sequence[Coefficients] | None) -> list[BinaryModel]:
+        if not self._calibrates:
+            self.probA_, self.probB_ = np.empty(0), np.empty(0)
+            return super()._solve(problems, job, guesses)
+        with_offset = self.probability != "consistent"
+        models, self.probA_, self.probB_ = fit_calibrated(problems, self._formulation(), with_offset, job, guesses)
+        return models
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
+    def predict_proba(self, X: Any) -> Array:
+        """The probability of each class, in the order of `classes_`. It needs `probability` set for the fit."""
+        self._fitted_scorer()
+        if not len(self.probA_):
+            raise NotFittedError("predict_proba is not available when fitted with probability=False")
+
+        def reduce(scores: Array) -> Array:
+            classes = len(self.classes_)
+            shares = probabilities(-scores if classes == 2 else scores, self.probA_, self.probB_, classes)
+            return led_by(shares, self._winners(scores)) if self.probability == "consistent" else shares
+
+        return self._apply(X, reduce)
+
+    @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
+    @lazy_on_dask
+    def predict_log_proba(self, X: Any) -> Array:
+        """The logarithm of `predict_proba`."""
+        return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))  # type: ignore[no-any-return]
+
+    def _winners(self, scores: Array) -> Array:
+        return winners(scores, len(self.classes_), self.break_ties)
+
+    @property
+    def margin_(self) -> Vector:
+        """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
+        scorer = self._fitted_scorer()
+        if self.kernel_params_["kernel"] == "linear":
+            squares = self.coef_.power(2) if sparse.issparse(self.coef_) else self.coef_**2
+            return reciprocal(np.sqrt(np.asarray(squares.sum(axis=1)).ravel()))
+        if not hasattr(self, "report_"):  # Read from a LIBSVM file: ‖w‖² = βᵀKβ.
+            sums = self._apply(self.support_vectors_, np.transpose, "full") - self.intercept_
+            return reciprocal(np.sqrt(np.maximum(scorer.weights.multiply(sums).sum(axis=0), 0)))
+        return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
+
+    def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
+        scores = self._apply(X, np.transpose, "full")
+        labels = self._labels(y, len(scores))[:, None]
+        first, second = np.triu_indices(len(self.classes_), 1)
+        signs = (labels == first).astype(np.int8) - (labels == second)
+        return tightest(scores, -signs if len(self.classes_) == 2 else signs, self.margin_)
+
+    @lazy_on_dask
+    def decision_function(self, X: Any) -> Array:
+        """The scores of the rows in `X`.
+
+        Returns
+        -------
+        ndarray
+            With two classes, shape (n_samples,), and a positive score means ``classes_[1]``. With more,
+            ``decision_function_shape="ovo"`` gives a column for each pair (0, 1), (0, 2), …, positive for the pair's
+            first class, and ``"ovr"`` gives a column for each class: its wins plus a confidence within ±⅓.
+        """
+
+        def reduce(scores: Array) -> Array:
+            if len(scores) == 1:
+                return scores[0]  # type: ignore[no-any-return]
+            return scores.T if self.decision_function_shape == "ovo" else standings(scores, len(self.classes_))
+
+        return self._apply(X, reduce)
+
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
+        if self.break_ties and self.decision_function_shape == "ovo":
+            raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        places = self._apply(X, self._winners, "tol" if self.break_ties else "sign")
+        return self.classes_[places]

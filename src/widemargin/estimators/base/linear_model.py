@@ -1,0 +1,117 @@
+"""What `LinearSVC` and `LinearSVR` share: options, warm starts, and prediction by one product."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from widemargin.estimators.base.parameters import FLAG, NONE, POSITIVE, RULES, one_of
+from widemargin.estimators.base.state import Versioned
+from widemargin.estimators.base.validation import check_rows, frame_values
+from widemargin.operators.features.scores import check_width, score_rows
+from widemargin.operators.gpu.availability import on_host
+from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.solvers.report import Report
+from widemargin.training.multiclass.one_vs_rest import Hyperplanes, Options
+
+LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
+_FLOATS, _READY = (np.float64, np.float32), (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+
+
+class LinearModel(Versioned, BaseEstimator):
+    C: float
+    tol: float
+    loss: str
+    dual: str | bool
+    fit_intercept: bool
+    intercept_scaling: float | None
+    max_iter: int
+    n_jobs: int | None
+    warm_start: bool
+    coef_: Matrix
+    intercept_: Vector
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+    def sparsify(self) -> Self:
+        """Store `coef_` as a CSR array, which saves memory when most weights are zero."""
+        check_is_fitted(self)
+        self.coef_ = sparse.csr_array(self.coef_)
+        return self
+
+    def densify(self) -> Self:
+        """Store `coef_` as a NumPy array again."""
+        check_is_fitted(self)
+        if sparse.issparse(self.coef_):
+            self.coef_ = self.coef_.toarray()
+        return self
+
+    def _scores(self, X: Any, winners: bool = False) -> Array:
+        """Each row's score on each hyperplane or, with `winners`, the place of its class."""
+        if not hasattr(self, "coef_"):
+            check_is_fitted(self)
+        if sparse.issparse(self.coef_):  # Only the columns with a weight are made dense.
+            used = np.unique(self.coef_.tocsr().indices) if self.coef_.nnz else [0]
+            rows = check_rows(self, X, reset=False)
+            check_width(rows, self.coef_)
+            rows, weights = rows[:, used], np.atleast_2d(self.coef_[..., used].toarray())
+        else:
+            rows, weights = self._unchecked_rows(X), np.atleast_2d(np.asarray(self.coef_, np.float64))
+        if (scores := score_rows(rows, weights, self.intercept_, self.n_jobs, winners)) is None:
+            check_rows(self, X, reset=False)  # It names the fault, if that is in X.
+            raise ValueError(
+                "X has values so large that its scores overflow float64. Scale it as the training data was."
+            )
+        return scores
+
+    def _unchecked_rows(self, X: Any) -> Matrix:
+        """Floats in the fitted columns, in any layout. Scoring them checks their values."""
+        plain = type(X) in _READY and X.ndim == 2 and X.dtype in _FLOATS and not hasattr(self, "feature_names_in_")
+        if plain and X.shape[0] and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
+            return X
+        if (values := frame_values(self, X)) is not None:
+            return values
+        return validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
+
+    def _weights(self) -> Array:
+        """`coef_`, dense and with a row for each hyperplane."""
+        return np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
+
+    def _options(self, penalty: str = "l2") -> Options:
+        max_iter = None if self.max_iter == -1 else self.max_iter
+        squared = self.loss.startswith("squared")
+        return Options(squared, penalty == "l1", self.fit_intercept, self.intercept_scaling, self.tol, max_iter)
+
+    def _refuse_unsupported(self, penalty: str) -> None:
+        """Refuse what scikit-learn refuses, although `dual` chooses nothing here."""
+        squared, dual = self.loss.startswith("squared"), None if isinstance(self.dual, str) else bool(self.dual)
+        if penalty == "l1" and not squared:
+            remedy = "The L1 penalty needs loss='squared_hinge'"
+        elif (penalty == "l1" and dual) or (not squared and dual is False):
+            remedy = "Use dual='auto': the solver is chosen from the shape of the data"
+        else:
+            return
+        raise ValueError(
+            f"Unsupported set of arguments: penalty={penalty!r}, loss={self.loss!r}, dual={self.dual}. {remedy}."
+        )
+
+    def _last_fit(self, n_planes: int, X: Matrix) -> Hyperplanes | None:
+        """Whatever part of the last solution has the right shape to start from."""
+        if not self.warm_start or not hasattr(self, "coef_") or self._weights().shape != (n_planes, X.shape[1]):
+            return None
+        shares = getattr(self, "_warm", None)
+        fits = shares is not None and shares.shape == (n_planes, X.shape[0])
+        return Hyperplanes(self._weights(), np.broadcast_to(self.intercept_, n_planes), shares if fits else None)
+
+    def _keep(self, planes: Hyperplanes, report: Report) -> None:
+        # Prediction on sparse rows reads all the weights of a column together.
+        self.coef_, self.intercept_, self.report_ = np.asfortranarray(planes.weights), planes.intercepts, report
+        self.n_iter_ = max(1, *(part.iterations for part in report.pairs or [report]))
+        self.__dict__.pop("_warm", None)
+        if planes.shares is not None:
+            self._warm = planes.shares

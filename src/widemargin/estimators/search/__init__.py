@@ -1,0 +1,1 @@
+"""The cross-validation behind `SVCCV` and `SVRCV`."""

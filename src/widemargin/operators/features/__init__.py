@@ -1,0 +1,1 @@
+"""Products with the rows themselves, for the linear solvers and linear models."""

@@ -1,0 +1,118 @@
+"""Kernel values computed from features on the CPU, for dense and sparse rows alike."""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from widemargin.operators.kernel import packing, pruning, tiles
+from widemargin.operators.kernel.panels import BATCH, NO_TAILS, Batch, Packer, Panels
+from widemargin.operators.kernel.prepared import Prepared, Side
+from widemargin.operators.protocol import Product, Writer, empty_block
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.threads import Threads
+
+_MIRROR_FROM_COST = 56  # Cheaper values take less time to compute again than to transpose.
+_NO_SLOTS, _NO_SUMS, _EVERY_TILE = np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0), bool)
+_NOTHING_STORED = {size: np.empty((0, 0), f"f{size}") for size in (4, 8)}
+
+
+class ComputedKernel(Packer):
+    def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
+        super().__init__(data, threads, data.fastest_dtype if dtype is None else dtype)
+        self.positive_definite = data.function.positive_definite
+        self.cost = data.cost * self.dtype.itemsize / 4
+
+    def rounding_scales(self) -> tuple[Vector, Vector]:
+        return self.data.own.row_scales, self.data.own.column_scales
+
+    def in_float64(self) -> "ComputedKernel":
+        return self if self.dtype == np.float64 else ComputedKernel(self.data, self.threads, np.dtype(np.float64))
+
+    def block(self, rows: Indices) -> Array:
+        gram, symmetric = empty_block(len(rows), len(rows), self.dtype), self.cost >= _MIRROR_FROM_COST
+        if symmetric:
+            gram[:, len(rows) :] = 0
+        self.write_packed(self.panels(rows, as_given=True), self.packed(rows), gram, np.arange(len(rows)), symmetric)
+        if symmetric:
+            self.threads.split(functools.partial(tiles.mirror, gram), -(-len(rows) // 16), 8 * len(rows) ** 2)
+        return gram
+
+    def restrict(self, rows: Indices) -> Product:
+        panels = self.panels_when_needed(rows)
+
+        def product(columns: Indices, weights: Vector) -> Vector:
+            return self.sums(panels(), self.batches(columns, weights), 1)[0] if len(columns) else np.zeros(len(rows))
+
+        return product
+
+    def writer(self, rows: Indices) -> Writer | None:
+        if self.data.own.tail is not None:  # Every call would walk all the rows' tails.
+            return None
+        panels = self.panels_when_needed(rows, as_given=True)
+        return lambda places, stored, slots: self.write(panels(), rows[places], stored, slots)
+
+    def write(self, panels: Panels, columns: Indices, stored: Array, slots: Indices, side: Side | None = None) -> None:
+        """Put each column's values in its slot, a row of `stored`. The panels' rows must be `as_given`.
+
+        Columns of another `side` that are off the data's lattice are given NaN.
+        """
+        head, unfit = self._head_of(side, columns)
+        self.write_packed(panels, self._packed(head, side or self.data.own, columns), stored, slots)
+        if len(unfit):
+            stored[slots[unfit]] = np.nan
+
+    def write_packed(
+        self, panels: Panels, batches: Iterable[tiles.Columns], stored: Array, slots: Indices, triangle: bool = False
+    ) -> None:
+        """With `triangle`, the columns are the panels' rows, and tiles that lie wholly on one side are left out."""
+        for start, columns in zip(range(0, len(slots), BATCH), batches, strict=True):
+            count, wanted = len(columns.offsets), None
+            if triangle:
+                ends = np.arange(start, start + count, columns.span) + columns.span
+                wanted = ends[:, None] > np.arange(0, len(panels.rows.offsets), self._lanes)
+            runs = packing.runs_of(None, count, columns.span, self.dtype)
+            self._evaluate(panels.rows, columns, runs, _NO_SUMS, slots[start : start + BATCH], stored, wanted)
+
+    def sums(self, panels: Panels, batches: Iterable[Batch], outputs: int) -> Array:
+        sums, stored = np.zeros((outputs, len(panels.rows.offsets))), _NOTHING_STORED[self.dtype.itemsize]
+        for batch in batches:
+            wanted = None
+            if batch.boxes is not None and panels.boxes is not None:
+                function = self.data.function
+                reach = function.power * pruning.NEGLIGIBLE_BITS[self.dtype.itemsize] / function.scale**function.power
+                wanted = pruning.within_reach(batch.boxes, panels.boxes, function.power, reach)
+            self._evaluate(panels.rows, batch.columns, batch.runs, sums, _NO_SLOTS, stored, wanted)
+        sums = sums[:, : len(panels.rows.names)]
+        if panels.order is not None:
+            sums[:, panels.order] = sums.copy()
+        if len(panels.unfit):
+            sums[:, panels.unfit] = np.nan
+        return sums
+
+    def _evaluate(
+        self,
+        rows: tiles.Rows,
+        columns: tiles.Columns,
+        runs: tiles.Runs,
+        sums: Array,
+        slots: Indices,
+        stored: Array,
+        wanted: Array | None,
+    ) -> None:
+        if len(columns.tails[1]) and not len(rows.tails[1]):
+            columns = columns._replace(tails=NO_TAILS)
+
+        given = self._encoding.formula, rows, columns, runs, sums, slots, stored
+        work = len(rows.offsets) * len(columns.offsets) * self.cost
+        if wanted is None:
+            self.threads.split(functools.partial(tiles.evaluate, *given, _EVERY_TILE), len(rows.values), work)
+            return
+        # The threads share the wanted tiles evenly: a panel goes to the piece that holds its last one.
+        ends = wanted.sum(axis=0).cumsum()
+
+        def run(first: int, last: int) -> None:
+            tiles.evaluate(*given, wanted, *ends.searchsorted((first, last), side="right").tolist())
+
+        self.threads.split(run, int(ends[-1]), work * ends[-1] / wanted.size)

@@ -1,0 +1,1 @@
+"""The forms in which rows are packed for the compiled loops."""

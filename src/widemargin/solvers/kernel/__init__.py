@@ -1,0 +1,1 @@
+"""Solvers that keep a coefficient for each row, and see the data through `Kernel`."""

@@ -1,0 +1,1 @@
+"""Crammer and Singer's joint problem for all the classes."""

@@ -1,0 +1,1 @@
+"""Each kernel model as the one problem of `solvers.kernel.problem`. Weights scale the bounds."""

@@ -1,0 +1,34 @@
+"""The soft-margin classifier (Cortes and Vapnik, 1995)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from widemargin.solvers.constant import may_be_constant
+from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
+from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
+from widemargin.training.routes import machine, solve
+from widemargin.training.task import BinaryModel, BinaryTask
+
+
+@dataclass(frozen=True)
+class SoftMargin:
+    """Minimise ½‖w‖² + C·Σ weightᵢ·max(0, 1 − yᵢ f(xᵢ)), through its dual in βᵢ = yᵢαᵢ."""
+
+    C: float
+    fit_intercept: bool = True
+
+    def problem(self, task: BinaryTask) -> Problem:
+        bounds, start = signed_bounds(task.targets, self.C * task.weights), np.zeros(len(task.rows))
+        return Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0)
+
+    def fit(self, task: BinaryTask) -> BinaryModel:
+        return self.read(task, solve(task, self.problem(task)))
+
+    def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
+        fitted = machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        if task.kernel.positive_definite:
+            useful = not may_be_constant(solution.report) or solution_beats_constant(self.problem(task), solution)
+        else:
+            useful = follows_targets(task, task.targets - solution.gradient)
+        return fitted if useful else as_degenerate(fitted)

@@ -1,0 +1,1 @@
+"""Many classes as binary problems, or as one joint problem."""

@@ -1,0 +1,169 @@
+"""Split a fit into its problems (one for each pair of classes, or a single one) and solve them side by side."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any, TypeVar
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.operators.kernel.cache import cached, wanted_bytes
+from widemargin.operators.kernel.shared_gram import SharedClasses
+from widemargin.operators.protocol import Kernel, offloaded
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.report import Report
+from widemargin.training.duplicates import Deduplicated
+from widemargin.training.kernels import open_kernel
+from widemargin.training.task import BinaryModel, BinaryTask, Formulation, TrainingSet
+
+Result = TypeVar("Result")
+Coefficients = tuple[Indices, Vector]
+_THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
+_OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
+_SECONDS_A_PAIR = 1e-5  # To complete and store a model once solving has stopped.
+_NO_LIMITS = np.empty(0)
+_NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
+
+
+@dataclass(frozen=True)
+class OneVsOne:
+    data: TrainingSet
+    targets: Array
+    """Each row's place in `classes`, or its regression target."""
+    weights: Vector
+    classes: Sequence[Any] | None = None
+    shift_invariant: bool = True
+    """Whether moving all the rows changes only the intercept of a linear model."""
+    unbalanced_weights: Vector | None = None
+    """The weights before any class weights."""
+
+    @property
+    def sample_weights(self) -> Vector:
+        return self.weights if self.unbalanced_weights is None else self.unbalanced_weights
+
+    def with_data(self, data: TrainingSet) -> "OneVsOne":
+        """The same problems under another kernel, without merging the rows again."""
+        other = replace(self, data=data)
+        vars(other).update(merged=self.merged, _members=self._members)
+        return other
+
+    @cached_property
+    def pairs(self) -> list[tuple[int, int]]:
+        return [(0, 0)] if self.classes is None else list(combinations(range(len(self.classes)), 2))
+
+    @cached_property
+    def merged(self) -> Deduplicated:
+        return Deduplicated.of(self.data.row_hashes, self.targets, self.weights)
+
+    @cached_property
+    def _members(self) -> list[Indices]:
+        rows = self.merged.rows
+        if self.classes is None:
+            return [rows]
+        labels = self.targets[rows]
+        return [rows[labels == label] for label in range(len(self.classes))]
+
+    @property
+    def class_sizes(self) -> list[int]:
+        """In distinct rows of positive weight."""
+        return [len(members) for members in self._members]
+
+    def open(self, job: Job) -> Kernel:
+        data = self.data
+        centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
+        return open_kernel(data.choice, data.X, job.threads, data.cache_bytes, centred)
+
+    def task(self, position: int, kernel: Kernel, job: Job, guess: Coefficients | None = None) -> BinaryTask:
+        if self.classes is None:
+            rows, classes = self._members[0], []
+            targets = self.targets[rows].astype(np.float64)
+        else:
+            first, second = self.pairs[position]
+            rows = np.concatenate([self._members[first], self._members[second]])
+            targets = np.ones(len(rows))
+            targets[len(self._members[first]) :] = -1
+            classes = [self.classes[first], self.classes[second]]
+        start = None if guess is None else self.merged.gather(*guess)[rows]
+        return BinaryTask(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, tuple(classes))
+
+    def time_to_solve(self, job: Job) -> Job:
+        return job.leaving(_SECONDS_A_PAIR * (len(self.pairs) - 1))
+
+    def too_late(self, job: Job) -> bool:
+        """Whether to leave the remaining pairs to `centroids`, which needs the rows at hand."""
+        return len(self.pairs) > 1 and job.overdue() and not isinstance(self.data.X, ShardedRows)
+
+    def each(
+        self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf
+    ) -> list[Result | None]:
+        """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job.
+
+        A pair that it is too late to begin gives None.
+        """
+        counts = self.class_sizes
+        sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
+        total, budget = sum(size**2 for size in sizes), self.data.cache_bytes
+        shared = SharedClasses.where_it_pays(kernel, self._members, budget)
+
+        def run(position: int) -> Result | None:
+            if self.too_late(job):
+                return None
+            share = job.part(sizes[position] ** 2 / total)
+            if shared is not None:
+                return work(position, shared.pair(*self.pairs[position]), share)
+            if not wanted_bytes(kernel, sizes[position], budget):
+                return work(position, kernel, share)
+            return work(position, cached(kernel, self.task(position, kernel, job).rows, budget), share)
+
+        # Each cache has the size that it would have alone, so results do not depend on how many run at once.
+        at_most = (
+            budget // max(wanted_bytes(kernel, max(sizes), budget), 1) if total * kernel.cost > _THREADED_FROM else 1
+        )
+        largest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        results = dict(
+            zip(
+                largest_first,
+                job.threads.side_by_side(run, largest_first, int(min(max(at_most, 1), lanes))),
+                strict=True,
+            )
+        )
+        return [results[position] for position in range(len(sizes))]
+
+    def solve(self, formulation: Formulation, task: BinaryTask) -> BinaryModel:
+        """Fit one problem. Where a class has no weight, the other always wins."""
+        if self.classes is not None and abs(task.targets.sum()) == len(task.targets):
+            normal = np.zeros(self.data.X.shape[1]) if self.data.choice.kernel == "linear" else None
+            winner = float(np.sign(task.targets.sum()))
+            return BinaryModel(task.rows[:0], np.empty(0), np.empty(0), winner, _NOTHING_TO_SOLVE, normal)
+        return formulation.fit(task)
+
+    def on_original_rows(self, fitted: BinaryModel) -> BinaryModel:
+        rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
+        return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
+
+    def fit(
+        self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None
+    ) -> list[BinaryModel | None]:
+        return self.fit_path([formulation], job, guesses)[0]
+
+    def fit_path(
+        self, formulations: Sequence[Formulation], job: Job, guesses: Sequence[Coefficients] | None = None
+    ) -> list[list[BinaryModel | None]]:
+        """For each formulation, its machines. Each starts from the one before, and they share a cache."""
+
+        def work(position: int, kernel: Kernel, share: Job) -> list[BinaryModel]:
+            models, guess = [], guesses[position] if guesses else None
+            for formulation in formulations:
+                task = self.task(position, kernel, share.part(1 / len(formulations)), guess)
+                models.append(fitted := self.on_original_rows(self.solve(formulation, task)))
+                guess = fitted.rows, fitted.beta
+            return models
+
+        kernel = self.open(job)
+        by_pair = self.each(kernel, job, work, _OFFLOADED_LANES if offloaded(kernel) else math.inf)
+        return [[pair[step] if pair else None for pair in by_pair] for step in range(len(formulations))]

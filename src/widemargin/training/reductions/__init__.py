@@ -1,0 +1,1 @@
+"""One problem posed as another that is quicker to solve."""

@@ -1,0 +1,92 @@
+"""Solve the `Problem` of a linear kernel model with the linear solvers, which never form kernel rows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from widemargin.operators.features.products import Features
+from widemargin.operators.features.storage import prepare
+from widemargin.runtime.arrays import Matrix, Vector
+from widemargin.runtime.job import Job
+from widemargin.solvers.kernel.problem import Problem, Settings, Solution
+from widemargin.solvers.kernel.refinement import LOOSEST_GAP
+from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, relative_gap
+from widemargin.solvers.report import Report
+from widemargin.training.linear import solve
+
+_NARROWEST_SPAN = 1e-4
+_ROUNDING = 4e-15
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearSolution(Solution):
+    weights: Vector
+    """w itself. Rebuilt from β it can lose every digit, on data far from the origin or with huge columns."""
+
+
+def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal]:
+    """For C-classification and ε-regression, with finite bounds, in one group of sum zero or in none."""
+    half, cost, free = len(problem.rows) // 2, problem.upper - problem.lower, problem.groups == 1
+    # The tolerances leave room for another computation's rounding and choice of intercept.
+    goal = Goal(min(max(settings.tol, LOOSEST_GAP), 0.1) / 2, 0.9 * settings.tol)
+    if half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:]):
+        first, second = problem.linear[:half], problem.linear[half:]
+        # A tube narrower by a rounding error leaves the rows on its edge inside the true one, whatever C is.
+        clearance = min(_ROUNDING * float(np.abs(first).max()), settings.tol / 50)
+        epsilon = max(float(np.abs(second - first).min()) / 2 - clearance, 0.0)
+        return LinearProblem(first / 2 + second / 2, cost[:half], np.zeros(half, np.int8), epsilon, False, free), goal
+    sides = np.where(problem.upper > 0, 1, -1).astype(np.int8)
+    return LinearProblem(problem.linear.copy(), cost, sides, 0.0, False, free), goal
+
+
+def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> LinearSolution:
+    """For the problems that `as_linear` takes."""
+    linear, goal = as_linear(problem, settings)
+    cost, size, free, regression = linear.cost, len(linear.cost), linear.free_intercept, not linear.side[0]
+    features = prepare(X, job.threads, float(free), free, problem.rows[:size])
+    beta = problem.start[:size] + problem.start[size:] if regression else problem.start
+    start = _start(features, linear, beta / cost) if beta.any() else None
+    point, report = solve(features, linear, goal, settings.max_iter, job, start)
+    scores = features.scores(point.w)
+    # Where the scores span less than 1, the tolerance shrinks with them.
+    finer = goal.violation * max(float(np.ptp(scores)), _NARROWEST_SPAN)
+    if report.status == "converged" and report.violation > finer and settings.max_iter is None:
+        refined, more = solve(features, linear, replace(goal, violation=finer), None, job, point)
+        if more.violation < report.violation and (more.gap or 0.0) <= goal.gap:
+            iterations, seconds = report.iterations + more.iterations, report.seconds + more.seconds
+            point, report = refined, replace(more, status="converged", iterations=iterations, seconds=seconds)
+            scores = features.scores(point.w)
+    weights, intercept = features.to_model(point.w)
+    beta, products = cost * point.share, scores - intercept
+    if regression:
+        beta, products = np.clip(np.tile(beta, 2), problem.lower, problem.upper), np.tile(products, 2)
+        report = _in_true_tube(report, problem, problem.linear - products - intercept)
+    return LinearSolution(
+        beta, np.array([intercept]), problem.linear - products, report, report.violation, weights=weights
+    )
+
+
+def _in_true_tube(report: Report, problem: Problem, residuals: Vector) -> Report:
+    """The report without the loss that the clearance added."""
+    loss = min(float(np.maximum(residuals * problem.upper, residuals * problem.lower).sum()), report.loss)
+    primal = report.norm + loss
+    return replace(
+        report, primal=primal, dual=min(report.dual, primal), loss=loss, gap=relative_gap(primal, report.dual)
+    )
+
+
+def _start(features: Features, problem: LinearProblem, share: Vector) -> Point:
+    """The w that these shares came from. They may have been scaled to a new C, which should not scale w."""
+    w = features.combine(problem.cost * share)
+    w[-1] = 0.0
+    if len(free := np.flatnonzero((share != 0) & (np.abs(share) < 1))):
+        scores, wanted = (
+            features.restrict(free).scores(w),
+            problem.target[free] - problem.epsilon * np.sign(share[free]),
+        )
+        terms = np.column_stack([scores, np.full(len(free), features.constant)])
+        fit = np.linalg.lstsq(terms, wanted)[0]
+        if not (fit[0] > 0 and np.abs(terms @ fit - wanted).max() < 0.1 * np.ptp(wanted)):
+            fit = np.array([1.0, features.constant * np.median(wanted - scores)])
+        w = np.append(fit[0] * w[:-1], fit[1])
+    return Point(w, share)

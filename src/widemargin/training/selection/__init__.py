@@ -1,0 +1,1 @@
+"""Folds, paths over C, the parameter search and calibration."""

@@ -1,0 +1,110 @@
+"""Which settings to try: a given grid, or a coarse-to-fine walk on a lattice of powers of two."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.runtime.arrays import Matrix, Vector
+from widemargin.runtime.job import Overdue
+from widemargin.training.kernels_sharded import pooled
+
+_COARSE_STEP, _FARTHEST = 2, 20  # In powers of two from the data's own scale.
+_TIE = 1e-12
+_WORTH_A_STEP = 2e-4  # A smaller relative gain does not carry the walk on.
+
+
+class Candidate(NamedTuple):
+    gamma: float
+    epsilon: float
+    C: float
+
+
+@dataclass(frozen=True)
+class ParameterRange:
+    """The values to start from. With a `unit`, the search may also go between and beyond them."""
+
+    values: Sequence[float]
+    unit: float | None = None
+
+    @staticmethod
+    def around(unit: float, exponents: Sequence[int]) -> "ParameterRange":
+        return ParameterRange([unit * 2.0**exponent for exponent in exponents], unit)
+
+    @property
+    def middle(self) -> float:
+        return sorted(self.values)[len(self.values) // 2]
+
+    def near(self, value: float, step: int) -> list[float]:
+        if self.unit is None:
+            return list(self.values)
+        near = (value * 2.0**shift for shift in (-step, 0, step))
+        return [each for each in near if 2.0**-_FARTHEST <= each / self.unit <= 2.0**_FARTHEST]
+
+
+def best_of(scores: dict[Candidate, float]) -> Candidate:
+    """Ties go to the simpler model: the smaller C, then the smaller gamma, then the wider tube."""
+    top = max(score for score in scores.values() if not np.isnan(score))
+    tied = (candidate for candidate, score in scores.items() if score >= top - _TIE * abs(top))
+    return min(tied, key=lambda candidate: (candidate.C, candidate.gamma, -candidate.epsilon))
+
+
+def search(
+    gammas: ParameterRange,
+    epsilons: ParameterRange,
+    costs: ParameterRange,
+    evaluate: Callable[[list[Candidate]], list[float]],
+    out_of_time: Callable[[], bool],
+    announce: Callable[[list[list[Candidate]]], None],
+) -> dict[Candidate, float]:
+    """Score the starting grid, then the best cell's neighbours for as long as one is better, then closer ones.
+
+    `announce` is told of each step's batches, one for each gamma, before they are evaluated in turn.
+    """
+    ranges, scores = (gammas, epsilons, costs), dict[Candidate, float]()
+
+    def score(values: Sequence[Sequence[float]], also: Sequence[Candidate] = ()) -> None:
+        candidates = sorted({*itertools.starmap(Candidate, itertools.product(*values)), *also} - set(scores))
+        batches = [list(group) for _, group in itertools.groupby(candidates, key=lambda candidate: candidate.gamma)]
+        announce(batches)
+        for batch in batches:
+            if not (scores and out_of_time()):
+                with suppress(Overdue):
+                    scores.update(zip(batch, evaluate(batch), strict=True))
+
+    score([axis.values for axis in ranges])
+    if all(map(np.isnan, scores.values())):
+        return scores
+    for step in (_COARSE_STEP, 1):
+        while any(axis.unit is not None for axis in ranges):
+            best = best_of(scores)
+            # ε interacts little with the others, so it moves alone.
+            tubes = [best._replace(epsilon=epsilon) for epsilon in epsilons.near(best.epsilon, step)]
+            score([gammas.near(best.gamma, step), [best.epsilon], costs.near(best.C, step)], tubes)
+            if scores[best_of(scores)] <= scores[best] + _WORTH_A_STEP * abs(scores[best]):
+                break
+    return scores
+
+
+def _column_moments(X: Matrix, shares: Vector) -> tuple[Any, Any]:
+    if sparse.issparse(X):
+        means, squares = shares @ X, shares @ X.astype(np.float64).power(2)
+        return means, np.maximum(squares - means**2, 0)
+    pieces = [slice(start, start + 4096) for start in range(0, len(X), 4096)]
+    means = sum(shares[piece] @ X[piece] for piece in pieces)
+    return means, sum(shares[piece] @ (X[piece] - means) ** 2 for piece in pieces)
+
+
+def natural_scale(kernel: str, X: Matrix, weights: Vector) -> float:
+    """The gamma at which typical rows are about one kernel length apart. For a linear kernel it is the unit of C."""
+    shares = weights / weights.sum()
+    means, variances = pooled(X, _column_moments, shares) if isinstance(X, ShardedRows) else _column_moments(X, shares)
+    spreads = {"laplacian": np.sqrt(variances), "chi2": np.abs(means), "poly": variances + means**2}
+    spread = float(np.sum(spreads.get("poly" if kernel == "sigmoid" else kernel, variances)))
+    # Rounded, so that the last bits of a sum, which follow row order and storage, do not show in the grid.
+    return float(f"{1 / spread:.3g}") if 1e-300 < spread < np.inf else 1.0
