@@ -7,7 +7,8 @@ from sklearn.metrics import log_loss
 
 from tests.samples import blob, clusters
 from widemargin import SVC, BudgetSVC, MaxMarginClassifier, NuSVC
-from widemargin.training.platt import fit_sigmoid, probabilities
+from widemargin.model.probabilities import probabilities
+from widemargin.training.selection.platt import fit_sigmoid
 
 
 @pytest.mark.parametrize(("n", "classes"), [(300, 2), (900, 4), (5000, 2)])

@@ -12,9 +12,9 @@ from widemargin.estimators.base.state import record_kernel
 from widemargin.io.files import PathLike
 from widemargin.io.libsvm_rows import place_columns, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model
+from widemargin.model.coefficients import by_pair
 from widemargin.runtime.arrays import Array, Indices, Matrix
 from widemargin.tables.schema import select_columns
-from widemargin.training.coefficients import by_pair
 
 ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 KERNEL_OF = {name: "poly" if name == "polynomial" else name for name in KERNEL_TYPES}

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from widemargin.model.kernel_choice import KernelChoice
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Vector
@@ -11,7 +12,6 @@ from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import Report
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.errors import name_problem
-from widemargin.training.kernels import KernelChoice
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from widemargin.estimators.base.kernel_machine import KernelMachine
 from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.base.on_cluster import Classifier, lazy_on_dask
 from widemargin.estimators.base.validation import check_labels, class_weights
+from widemargin.model.probabilities import consistent_with, probabilities
+from widemargin.model.votes import one_vs_rest_scores, winners
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.platt import led_by, probabilities
 from widemargin.training.selection.calibration import fit_calibrated
 from widemargin.training.task import BinaryModel, TrainingSet
-from widemargin.training.votes import standings, winners
 
 
 def wants_probabilities(estimator: Any) -> bool:
@@ -65,7 +65,7 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         def reduce(scores: Array) -> Array:
             classes = len(self.classes_)
             shares = probabilities(-scores if classes == 2 else scores, self.probA_, self.probB_, classes)
-            return led_by(shares, self._winners(scores)) if self.probability == "consistent" else shares
+            return consistent_with(shares, self._winners(scores)) if self.probability == "consistent" else shares
 
         return self._apply(X, reduce)
 
@@ -112,7 +112,7 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         def reduce(scores: Array) -> Array:
             if len(scores) == 1:
                 return scores[0]  # type: ignore[no-any-return]
-            return scores.T if self.decision_function_shape == "ovo" else standings(scores, len(self.classes_))
+            return scores.T if self.decision_function_shape == "ovo" else one_vs_rest_scores(scores, len(self.classes_))
 
         return self._apply(X, reduce)
 

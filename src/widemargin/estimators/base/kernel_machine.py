@@ -16,6 +16,10 @@ from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.base.state import Versioned, record_kernel
 from widemargin.estimators.base.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
+from widemargin.model.coefficients import by_pair, pack
+from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
+from widemargin.model.scorer import Scorer
+from widemargin.model.votes import one_class_wins_all
 from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
@@ -24,16 +28,13 @@ from widemargin.runtime.threads import Threads
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.kernel.refinement import SMALL
 from widemargin.solvers.report import combine
-from widemargin.training.coefficients import by_pair, pack
 from widemargin.training.duplicates import RowHashes
-from widemargin.training.kernels import KERNEL_NAMES, KernelChoice, check_device, count_rows, resolve_gamma, take_rows
+from widemargin.training.kernels import KERNEL_NAMES, check_device, resolve_gamma
 from widemargin.training.kernels_sharded import hashes_of
 from widemargin.training.multiclass.batched import fit_small_pairs
 from widemargin.training.multiclass.centroids import complete
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.scorer import Scorer
 from widemargin.training.task import BinaryModel, Formulation, TrainingSet
-from widemargin.training.votes import one_class_wins_all
 
 KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", callable)}
 # Sparse data this small is fitted densely, so that both storages take the same path to the same model.
@@ -153,7 +154,7 @@ class KernelMachine(Versioned, BaseEstimator):
     def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
         classes = 1 if problems.classes is None else len(problems.classes)
         labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
-        support, coefficients, counts = pack(models, labels, classes)
+        support, coefficients, counts = pack([(each.rows, each.beta) for each in models], labels, classes)
         sign = -1.0 if classes == 2 else 1.0  # With two classes, a positive score means the second.
         in_storage = _sparse_like_scikit_learn if holds_sparse(X) and problems.data.choice.has_features else np.asarray
         self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)

@@ -20,16 +20,17 @@ from widemargin.estimators.base.validation import class_weights
 from widemargin.estimators.search.held_out import HeldOutModel
 from widemargin.estimators.search.on_dask import on_dask_back_end, spread
 from widemargin.estimators.search.scoring import make_splits, route
+from widemargin.model.kernel_choice import take_rows
+from widemargin.model.votes import one_vs_rest_scores
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue, running
 from widemargin.solvers.report import Report
-from widemargin.training.kernels import resolve_gamma, take_rows
+from widemargin.training.kernels import resolve_gamma
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import ParameterPath
 from widemargin.training.selection.folds import Fold, HeldOut, fit_folds
 from widemargin.training.selection.search import Candidate, ParameterRange, natural_scale
-from widemargin.training.votes import standings
 
 # Powers of two around the data's own scale.
 _COARSE_GAMMAS, _COARSE_COSTS = (-4, -2, 0, 2), (-1, 1, 3, 5)
@@ -169,7 +170,7 @@ class CrossValidation:
 
         def reduce(scores: Array) -> Array:
             if classes > 2:
-                return standings(scores, classes, zero_wins=False)
+                return one_vs_rest_scores(scores, classes, zero_wins=False)
             return (-scores if classes else scores).ravel()
 
         tolerance = None if self._signs_suffice else self._template.tol

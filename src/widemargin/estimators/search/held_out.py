@@ -6,8 +6,8 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
+from widemargin.model.votes import winners_by_decision
 from widemargin.runtime.arrays import Array
-from widemargin.training.votes import winners_by_standing
 
 
 class HeldOutModel(BaseEstimator):
@@ -52,4 +52,4 @@ class HeldOutModel(BaseEstimator):
             return self._model.predict(X)  # type: ignore[no-any-return]
         if not hasattr(self.template, "classes_"):
             return self.scores
-        return self.template.classes_[winners_by_standing(self.scores, self.template.break_ties)]  # type: ignore[no-any-return]
+        return self.template.classes_[winners_by_decision(self.scores, self.template.break_ties)]  # type: ignore[no-any-return]

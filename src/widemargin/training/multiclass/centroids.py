@@ -10,14 +10,14 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
+from widemargin.model.kernel_choice import take_rows
+from widemargin.model.scorer import Scorer
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.collector import collector_paused
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
-from widemargin.training.kernels import take_rows
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.scorer import Scorer
 from widemargin.training.task import BinaryModel, Formulation
 
 # All the means together take up to this many rows, and this many multiply-adds to score: about 0.2 s.

@@ -14,9 +14,9 @@ from widemargin.solvers.kernel.refinement import SMALL
 from widemargin.training.multiclass.batched import fit_small_pairs
 from widemargin.training.multiclass.centroids import complete
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.platt import fit_sigmoid
 from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_family
 from widemargin.training.selection.folds import Fold, HeldOut, fold_weights
+from widemargin.training.selection.platt import fit_sigmoid
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation
 
 _FOLDS = 5

@@ -7,15 +7,15 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
+from widemargin.model.kernel_choice import take_rows
+from widemargin.model.scorer import Scorer
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel.expansion import UNAUDITED
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.kernel.refinement import SMALL
-from widemargin.training.kernels import take_rows
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.scorer import Scorer
 from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_family
 
 

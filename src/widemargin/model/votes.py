@@ -1,4 +1,4 @@
-"""From the scores of class pairs to the standing of each class."""
+"""From the scores of class pairs to votes, and to a score for each class."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from widemargin.runtime.arrays import Array
 from widemargin.runtime.jit import jit
 
 
-def standings(scores: Array, classes: int, zero_wins: bool = True) -> Array:
+def one_vs_rest_scores(scores: Array, classes: int, zero_wins: bool = True) -> Array:
     """From scores of shape (pairs, rows), each class's wins plus a confidence, of shape (rows, classes).
 
     The confidence is the class's summed scores, squashed into (−⅓, ⅓): it breaks ties and never overturns a win.
@@ -19,12 +19,12 @@ def standings(scores: Array, classes: int, zero_wins: bool = True) -> Array:
 def winners(scores: Array, classes: int, break_ties: bool) -> Array:
     """Each row's class with the most wins. A tie goes to the first, or with `break_ties` to the most confident."""
     if classes == 2 or break_ties:
-        return winners_by_standing(scores[0] if classes == 2 else standings(scores, classes), break_ties)
+        return winners_by_decision(scores[0] if classes == 2 else one_vs_rest_scores(scores, classes), break_ties)
     return _tally(scores, classes, False)[0].argmax(axis=0)  # type: ignore[no-any-return]
 
 
-def winners_by_standing(decisions: Array, break_ties: bool) -> Array:
-    """The same from `standings`, or with two classes from the score that favours the second."""
+def winners_by_decision(decisions: Array, break_ties: bool) -> Array:
+    """The same from `one_vs_rest_scores`, or with two classes from the score that favours the second."""
     if decisions.ndim == 1:
         return (decisions >= 0).view(np.int8)
     return (decisions if break_ties else decisions.round()).argmax(axis=1)  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""Between one machine for each class pair and scikit-learn's layout of their coefficients.
+"""Between one binary model for each class pair and scikit-learn's layout of their coefficients.
 
 Support vectors are grouped by class. For the pair i < j, class i's coefficients are in row j − 1 and class j's in
 row i. A positive score means the pair's first class.
@@ -11,23 +11,25 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from widemargin.runtime.arrays import Array, Indices
-from widemargin.training.task import BinaryModel
+from widemargin.runtime.arrays import Array, Indices, Vector
 
 
-def pack(models: Sequence[BinaryModel], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
-    """The support rows, their coefficients and each class's count. Regression is one class."""
-    rows, beta = np.concatenate([each.rows for each in models]), np.concatenate([each.beta for each in models])
+def pack(pairs: Sequence[tuple[Indices, Vector]], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
+    """From each pair's rows and β: the support rows, their coefficients and each class's count.
+
+    Regression is one class.
+    """
+    pair_rows, pair_betas = zip(*pairs, strict=True)
+    rows, beta = np.concatenate(pair_rows), np.concatenate(pair_betas)
     place = np.zeros(len(labels), np.int64)
     place[rows] = 1
     support = place.nonzero()[0]
     support = support[labels[support].argsort(kind="stable")]
     place[support] = np.arange(len(support))
-    pairs = np.array(list(combinations(range(classes), 2)) or [(0, 1)]).repeat(
-        [len(each.rows) for each in models], axis=0
-    )
+    pair_classes = np.array(list(combinations(range(classes), 2)) or [(0, 1)])
+    first, second = pair_classes.repeat([len(each) for each in pair_rows], axis=0).T
     coefficients = np.zeros((max(classes - 1, 1), len(support)))
-    coefficients[np.where(labels[rows] == pairs[:, 0], pairs[:, 1] - 1, pairs[:, 0]), place[rows]] = beta
+    coefficients[np.where(labels[rows] == first, second - 1, first), place[rows]] = beta
     return support, coefficients, np.bincount(labels[support], minlength=classes)
 
 

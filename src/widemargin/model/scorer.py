@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import Expansion, Settled
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.threads import Threads, limited_blas
-from widemargin.training.kernels import KernelChoice, count_rows, take_rows
 
 if TYPE_CHECKING:
     from widemargin.operators.gpu.expansion import GpuExpansion
