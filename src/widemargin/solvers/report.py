@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Literal
 
 Status = Literal["converged", "max_iter", "max_time", "stalled"]
@@ -39,6 +40,8 @@ class Report:
         With several classes, the report of each binary problem, in the order of `intercept_`. Otherwise empty.
     degenerate : bool
         Whether the model fits its training rows no better than a constant score, as when the optimum is w = 0.
+    route : tuple of str
+        The ways of solving that the fit took, in the order of their first use. They may change between releases.
     """
 
     status: Status
@@ -53,6 +56,7 @@ class Report:
     verified: Verification = "float64"
     pairs: tuple["Report", ...] = field(default=(), repr=False)
     degenerate: bool = False
+    route: tuple[str, ...] = ()
 
 
 def combine(reports: Sequence[Report], seconds: float) -> Report:
@@ -72,5 +76,6 @@ def combine(reports: Sequence[Report], seconds: float) -> Report:
         seconds=seconds,
         verified="audit" if any(report.verified == "audit" for report in reports) else "float64",
         pairs=tuple(reports),
+        route=tuple(dict.fromkeys(chain(*dict.fromkeys(report.route for report in reports)))),
         degenerate=any(report.degenerate for report in reports),
     )

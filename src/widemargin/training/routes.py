@@ -1,21 +1,20 @@
-"""Send a problem to the solver that suits it, and turn the solution into a machine."""
+"""Send a problem to the solver that suits it."""
 
 import math
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.kernel.prepared import FromFeatures
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.kernel import refinement
 from widemargin.solvers.kernel.problem import Problem, Solution
 from widemargin.solvers.kernel.starts import start_near
+from widemargin.solvers.stopping import SMALL
 from widemargin.training.reductions import low_rank, low_rank_sharded
-from widemargin.training.reductions.primal import LinearSolution, solve_linear
-from widemargin.training.task import BinaryModel, BinaryTask
+from widemargin.training.reductions.primal import solve_linear
+from widemargin.training.task import BinaryTask
 
 # Stiffness is the largest bound times the largest K(x, x). Decomposition takes steps in proportion to it.
 _STIFF_WHEN_SMALL, _STIFF_WHEN_LARGE = 1e5, 3e3
@@ -29,7 +28,7 @@ def solve(task: BinaryTask, problem: Problem) -> Solution:
     penalised = problem.groups < 2 and problem.lower.any()
     stiffness = float((problem.upper - problem.lower).max()) * kernel_size(task) if penalised else math.inf
     problem = from_guess(task, problem)
-    settings, small = task.data.settings, len(task.rows) <= refinement.SMALL
+    settings, small = task.data.settings, len(task.rows) <= SMALL
     if stiffness < math.inf and task.data.is_local_linear:
         return solve_if_quick(task, problem, stiffness) or solve_linear(task.data.X, problem, settings, task.job)
     # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
@@ -58,11 +57,9 @@ def solve_if_quick(task: BinaryTask, problem: Problem, stiffness: float = 0.0) -
     """Decomposition's answer to a linear problem with few rows or many columns, if it reaches one soon."""
     X, settings = task.data.X, task.data.settings
     count = len(task.rows)
-    if (
-        count <= refinement.SMALL and stiffness < _STIFF_WHEN_SMALL
-    ):  # Decomposition has less overhead, when it is quick.
+    if count <= SMALL and stiffness < _STIFF_WHEN_SMALL:  # Decomposition has less overhead, when it is quick.
         trial = replace(settings, max_iter=_TRIAL_STEPS_A_ROW * count) if settings.max_iter is None else settings
-    elif refinement.SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
+    elif SMALL < count < 2 * X.shape[1] and (count <= _FEW_SPARSE_ROWS or not sparse.issparse(X)):
         trial = settings
     else:
         return None
@@ -89,28 +86,3 @@ def _solved_on_features(task: BinaryTask, problem: Problem) -> tuple[Vector, int
         return None
     solution = solve_linear(features, own_rows, settings, task.job.part(0.0))
     return solution.beta, solution.report.iterations
-
-
-def machine(task: BinaryTask, solution: Solution, limits: Vector, intercept: float, scale: float = 1.0) -> BinaryModel:
-    """The model `scale` · (solution's β, intercept), without the rows whose coefficient is zero."""
-    count = len(task.rows)
-    beta = solution.beta if len(solution.beta) == count else solution.beta[:count] + solution.beta[count:]
-    support = beta.nonzero()[0]
-    fitted = BinaryModel(
-        task.rows[support], scale * beta[support], scale * limits[support], scale * intercept, solution.report
-    )
-    if isinstance(solution, LinearSolution):
-        return replace(fitted, normal=scale * solution.weights)
-    if task.data.choice.kernel == "linear":
-        return _with_normal(task, fitted)
-    return fitted if solution.scores is None else replace(fitted, scores=scale * solution.scores[:count])
-
-
-def _with_normal(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
-    vectors = task.data.X[fitted.rows]
-    if sparse.issparse(vectors):
-        return replace(fitted, normal=vectors.T @ fitted.beta)
-    # The solver's intercept is for rows measured from the operator's centre.
-    centre = cast(FromFeatures, task.kernel.in_float64()).data.centre
-    normal = fitted.beta @ (vectors - centre)
-    return replace(fitted, normal=normal, intercept=fitted.intercept - float(normal @ centre))

@@ -26,8 +26,8 @@ from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.threads import Threads
 from widemargin.solvers.kernel.problem import Settings
-from widemargin.solvers.kernel.refinement import SMALL
 from widemargin.solvers.report import combine
+from widemargin.solvers.stopping import SMALL
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.kernels import KERNEL_NAMES, check_device, resolve_gamma
 from widemargin.training.kernels_sharded import hashes_of

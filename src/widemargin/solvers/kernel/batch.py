@@ -17,10 +17,10 @@ from widemargin.runtime.jit import jit, linked
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
-from widemargin.solvers.kernel.refinement import POLISH, POLISHED_HIDDEN, widest_gap
 from widemargin.solvers.kernel.smo import smo, update_gradient
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, kkt_in_table
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import POLISH, POLISHED_HIDDEN, widest_gap
 
 _PATIENCE = 12  # SMO steps for each variable before Newton steps are likely to do better.
 _ATTEMPTS = 6

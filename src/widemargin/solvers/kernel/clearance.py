@@ -72,6 +72,9 @@ class Clearance:
         table = self._variables.table.copy()
         table[LINEAR] = self._problem.linear
         table[GRADIENT] -= self.size * self._sides
+        if self._variables.repeats and self._problem.groups < 2:  # In a closed tube a row may pull both ways.
+            net = table[BETA].reshape(2, -1).sum(axis=0)
+            table[BETA] = np.r_[np.maximum(net, 0), np.minimum(net, 0)]
         return replace(self._variables, table=table)
 
     def violation(self, given: Variables, multipliers: Vector) -> float:

@@ -35,12 +35,29 @@ class Problem:
 
 
 @dataclass(frozen=True)
+class BlockSizes:
+    """How `decomposition` cuts up a problem, by its number of variables."""
+
+    one_block: int = 2000
+    """Up to here the whole Gram matrix is computed at once."""
+    on_demand: int = 6000
+    """Up to here its rows are computed as they are needed, for as long as they fit a block's memory."""
+    one_block_when_slow: int = 4500
+    """Working sets can undo each other for ever at a large C. A block of this size takes 160 MB."""
+    many_free: int = 2500
+    """From this many free variables, the slowest errors to remove are between near neighbours."""
+    sweep: int = 30_000
+    """From here, on a cluster, passes over all the variables cost more than the rest of a round."""
+
+
+@dataclass(frozen=True)
 class Settings:
     tol: float
     max_iter: int | None = None
     shrinking: bool = True
     polish: bool = True
     """Whether a small problem is solved far past `tol`, so that row order, weights and storage leave no trace."""
+    blocks: BlockSizes = BlockSizes()
 
 
 @dataclass(frozen=True)

@@ -20,26 +20,17 @@ from widemargin.solvers.kernel.problem import Problem, Settings, Solution
 from widemargin.solvers.kernel.products import Scores
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, KKTState, Variables
 from widemargin.solvers.report import Report, Status
+from widemargin.solvers.stopping import MOST_HIDDEN, POLISH, POLISHED_HIDDEN, SMALL, widest_gap
 
-SMALL = 500  # Problems with up to this many rows run in float64.
-POLISH = 1e-10
-LOOSEST_GAP = 1e-3
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _BLUR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 _MOST_ATTEMPTS = 12
-# Shares of the objective that the allowances may hide: at most, and in a problem that is polished.
-_MOST_HIDDEN, POLISHED_HIDDEN = 8e-4, 1e-8
 _EPSILON = float(np.finfo(float).eps)
 
 
 def solve(kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> Solution:
     return _Refinement(kernel, problem, settings, job).solve()
-
-
-def widest_gap(tol: float) -> float:
-    """The relative gap that counts as converged, with room for another computation's rounding."""
-    return 0.8 * max(tol, LOOSEST_GAP)
 
 
 @dataclass(frozen=True)
@@ -70,7 +61,7 @@ class _Refinement:
         self._kernel = kernel.in_float64() if small else kernel
         self._fastest = self._kernel
         self._aim = min(settings.tol, POLISH) if small and settings.polish else settings.tol
-        self._hidden_aim = POLISHED_HIDDEN if small and settings.polish else _MOST_HIDDEN
+        self._hidden_aim = POLISHED_HIDDEN if small and settings.polish else MOST_HIDDEN
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
@@ -122,7 +113,7 @@ class _Refinement:
         bounds = Bounds(*measure(given.table, groups, multipliers, errors))
         bounds = Bounds(0.0, 0.0, 0.0) if self._vanishes(kkt, bounds, errors) else bounds
         settled = worst + self._clearance.added_violation <= self._tol * self._unit(kkt)
-        narrow = bounds.gap <= widest_gap(self._tol) and bounds.hidden_loss <= _MOST_HIDDEN * bounds.size
+        narrow = bounds.gap <= widest_gap(self._tol) and bounds.hidden_loss <= MOST_HIDDEN * bounds.size
         certified = settled and (narrow or not self._kernel.positive_definite)
         forbidden_loss = self._clearance.is_hard and bounds.loss > 0
         wants_clearance = not narrow or bounds.hidden_loss > self._hidden_aim * bounds.size or forbidden_loss

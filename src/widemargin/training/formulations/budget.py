@@ -13,14 +13,15 @@ import numpy as np
 from scipy.optimize import brentq
 
 from widemargin.runtime.arrays import Vector
-from widemargin.solvers.kernel.refinement import SMALL, widest_gap
 from widemargin.solvers.linear.problem import POLISH
 from widemargin.solvers.report import Report, Status
+from widemargin.solvers.stopping import SMALL, widest_gap
+from widemargin.training.binary_model import binary_model
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin, NotSeparableError
 from widemargin.training.formulations.separation import has_few_columns, least_slack, scaled_alike
 from widemargin.training.formulations.soft_margin import SoftMargin
-from widemargin.training.routes import kernel_size, machine, solve
+from widemargin.training.routes import kernel_size, solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 # With a kernel, C·weight·K(x, x) past this leaves scores that float64 cannot resolve.
@@ -232,6 +233,6 @@ class _Path:
         solution = solve(task, SoftMargin(C, self._fit_intercept).problem(task))
         intercept = solution.multipliers[0]
         slack = float(task.weights @ np.maximum(task.targets * (solution.gradient - intercept), 0))
-        self._fits.append(_Fit(C, slack, solution.beta, machine(task, solution, C * task.weights, intercept)))
+        self._fits.append(_Fit(C, slack, solution.beta, binary_model(task, solution, C * task.weights, intercept)))
         self._iterations += solution.report.iterations
         return self._fits[-1]

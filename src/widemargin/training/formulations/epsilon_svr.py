@@ -7,8 +7,9 @@ import numpy as np
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
+from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
-from widemargin.training.routes import machine, solve
+from widemargin.training.routes import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 
@@ -33,7 +34,7 @@ class EpsilonSVR:
         return self.read(task, solve(task, self.problem(task)))
 
     def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
-        fitted = machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        fitted = binary_model(task, solution, self.C * task.weights, solution.multipliers[0])
         return fitted if self.is_useful(task, solution) else as_degenerate(fitted)
 
     def is_useful(self, task: BinaryTask, solution: Solution) -> bool:

@@ -10,12 +10,13 @@ from widemargin.operators.features.storage import prepare
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.kernel.problem import Solution
-from widemargin.solvers.kernel.refinement import SMALL
+from widemargin.solvers.stopping import SMALL
+from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.hulls import between_hulls, hulls_overlap, nearest_hull_points
 from widemargin.training.formulations.separation import NARROWEST_MARGIN, has_few_columns, scaled_alike, separate
 from widemargin.training.formulations.soft_margin import SoftMargin
 from widemargin.training.reductions import low_rank
-from widemargin.training.routes import kernel_size, machine, solve
+from widemargin.training.routes import kernel_size, solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 _ROWS_SHOWN = 10
@@ -84,7 +85,7 @@ def _without_slack(task: BinaryTask, solution: Solution) -> BinaryModel:
         norm, violation = scale**2 * report.norm, scale * (report.violation + 2 * slack)
         gap = None if report.gap is None else max(norm - report.dual, 0.0) / norm
         report = replace(report, primal=norm, norm=norm, loss=0.0, gap=gap, violation=violation)
-    return machine(task, replace(solution, report=report), np.full(len(task.rows), np.inf), intercept, scale)
+    return binary_model(task, replace(solution, report=report), np.full(len(task.rows), np.inf), intercept, scale)
 
 
 def _screened(task: BinaryTask, fit_intercept: bool) -> BinaryTask:

@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
 from widemargin.solvers.kernel.starts import fill
-from widemargin.training.routes import machine
+from widemargin.training.binary_model import binary_model
 from widemargin.training.task import BinaryModel, BinaryTask
 
 
@@ -36,4 +36,4 @@ def between_hulls(task: BinaryTask, solution: Solution, limits: Vector) -> Binar
     if margin <= 0:  # A fit that was stopped early may have no margin yet; the distance between its points serves.
         margin = -(solution.beta @ solution.gradient) / np.abs(solution.beta).sum()
     scale = 1 / margin if margin > 0 else 1.0
-    return replace(machine(task, solution, limits, solution.multipliers.mean(), scale), penalty=float(scale))
+    return replace(binary_model(task, solution, limits, solution.multipliers.mean(), scale), penalty=float(scale))

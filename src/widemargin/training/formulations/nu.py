@@ -7,12 +7,13 @@ import numpy as np
 
 from widemargin.solvers.kernel.problem import Problem, Solution
 from widemargin.solvers.kernel.starts import fill
+from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations import nu_linear
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR, tube
 from widemargin.training.formulations.hulls import between_hulls, hull_margin, hulls_overlap, nearest_hull_points
 from widemargin.training.formulations.separation import has_few_columns
-from widemargin.training.routes import from_guess, machine, solve, solve_if_quick
+from widemargin.training.routes import from_guess, solve, solve_if_quick
 from widemargin.training.task import BinaryModel, BinaryTask
 
 # A ν that had to be raised ends within this factor of the least that has a solution.
@@ -110,7 +111,7 @@ def _without_margin(task: BinaryTask, solution: Solution, nu: float) -> BinaryMo
     loss = abs(scale) * float(task.weights @ np.maximum(1 - task.targets * scale * (intercept - solution.gradient), 0))
     primal, gap = norm + loss, 0.0 if task.kernel.positive_definite else None
     report = replace(solution.report, status="stalled", primal=primal, dual=primal, norm=norm, loss=loss, gap=gap)
-    fitted = machine(task, replace(solution, report=report, scores=None), task.weights, intercept, scale)
+    fitted = binary_model(task, replace(solution, report=report, scores=None), task.weights, intercept, scale)
     fitted = replace(fitted, limits=np.abs(fitted.limits), penalty=abs(scale), nu=nu)
     if is_constant:
         return as_degenerate(fitted)
@@ -139,5 +140,5 @@ class NuRegression:
             # The tube has closed, and rows fill the share by pulling both ways. Their differences have lost digits.
             epsilon = min(max(epsilon, solution.uncertainty), task.data.settings.tol / 4)
             return replace(EpsilonSVR(self.C, epsilon).fit(replace(task, guess=up + down)), epsilon=epsilon)
-        fitted = replace(machine(task, solution, limits, (above + below) / 2), epsilon=epsilon)
+        fitted = replace(binary_model(task, solution, limits, (above + below) / 2), epsilon=epsilon)
         return fitted if EpsilonSVR(self.C, epsilon).is_useful(task, solution) else as_degenerate(fitted)

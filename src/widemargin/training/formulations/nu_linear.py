@@ -16,9 +16,9 @@ from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.problem import Problem
-from widemargin.solvers.kernel.refinement import POLISH, widest_gap
 from widemargin.solvers.kernel.variables import Variables
 from widemargin.solvers.report import Status
+from widemargin.solvers.stopping import POLISH, widest_gap
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.separation import least_slack, scaled_alike
 from widemargin.training.formulations.soft_margin import SoftMargin

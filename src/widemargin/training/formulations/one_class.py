@@ -6,8 +6,9 @@ import numpy as np
 
 from widemargin.solvers.kernel.problem import Problem
 from widemargin.solvers.kernel.starts import fill
+from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate
-from widemargin.training.routes import machine, solve
+from widemargin.training.routes import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 
@@ -23,7 +24,7 @@ class OneClass:
         farthest_first = np.argsort(-task.kernel.rounding_scales()[1][task.rows], kind="stable")
         start = task.weights if self.nu == 1 else fill(task.weights, self.nu * task.weights.sum(), farthest_first)
         solution = solve(task, Problem(task.rows, zeros, zeros, task.weights, start))
-        fitted = machine(task, solution, task.weights, solution.multipliers[0])
+        fitted = binary_model(task, solution, task.weights, solution.multipliers[0])
         if solution.report.status not in ("converged", "stalled"):
             return fitted
         at_origin = task.kernel.positive_definite and -solution.multipliers[0] <= solution.uncertainty

@@ -6,8 +6,9 @@ import numpy as np
 
 from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
+from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
-from widemargin.training.routes import machine, solve
+from widemargin.training.routes import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 
@@ -26,7 +27,7 @@ class SoftMargin:
         return self.read(task, solve(task, self.problem(task)))
 
     def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
-        fitted = machine(task, solution, self.C * task.weights, solution.multipliers[0])
+        fitted = binary_model(task, solution, self.C * task.weights, solution.multipliers[0])
         if task.kernel.positive_definite:
             useful = not may_be_constant(solution.report) or solution_beats_constant(self.problem(task), solution)
         else:

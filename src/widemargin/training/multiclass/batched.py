@@ -9,7 +9,7 @@ from widemargin.operators.protocol import Kernel
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.batch import solve_batch
 from widemargin.solvers.kernel.problem import Solution
-from widemargin.solvers.kernel.refinement import SMALL
+from widemargin.solvers.stopping import SMALL
 from widemargin.training.formulations.soft_margin import SoftMargin
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation

@@ -9,9 +9,9 @@ from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
-from widemargin.solvers.kernel.refinement import LOOSEST_GAP
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, relative_gap
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import LOOSEST_GAP
 from widemargin.training.linear import solve
 
 _NARROWEST_SPAN = 1e-4

@@ -10,7 +10,7 @@ import numpy as np
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
-from widemargin.solvers.kernel.refinement import SMALL
+from widemargin.solvers.stopping import SMALL
 from widemargin.training.multiclass.batched import fit_small_pairs
 from widemargin.training.multiclass.centroids import complete
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne

@@ -15,10 +15,11 @@ from widemargin.solvers.kernel import refinement
 from widemargin.solvers.kernel.path import MOST_VARIABLES, solve_series
 from widemargin.solvers.kernel.problem import Problem
 from widemargin.solvers.kernel.products import Scores
-from widemargin.solvers.kernel.refinement import POLISH, SMALL
 from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.report import Report
-from widemargin.training.routes import machine, solve
+from widemargin.solvers.stopping import POLISH, SMALL
+from widemargin.training.binary_model import binary_model
+from widemargin.training.routes import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 _ONE_BURST_UP_TO = 1500  # Rows. Smaller problems go faster in one call for all folds than on several threads.
@@ -184,6 +185,6 @@ class _FamilySolver:
         series.beta[k, used], series.scores[k, used] = solution.beta, linear[used] - solution.gradient
         if self.gram is not None:  # A burst keeps the held-out rows' scores too.
             series.scores[k] = self._scores_of(series.beta[k], np.arange(len(self._rows)))
-        fitted = machine(task, solution, upper[own] - lower[own], solution.multipliers[0])
+        fitted = binary_model(task, solution, upper[own] - lower[own], solution.multipliers[0])
         series.intercepts[k] = fitted.intercept
         return fitted

@@ -14,7 +14,7 @@ from widemargin.operators.kernel.expansion import UNAUDITED
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
-from widemargin.solvers.kernel.refinement import SMALL
+from widemargin.solvers.stopping import SMALL
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_family
 

@@ -1,0 +1,48 @@
+"""The sizes at which `routes` turns from one way of solving to another, each with its reason."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from widemargin.solvers.kernel.problem import BlockSizes
+from widemargin.solvers.stopping import SMALL
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """A problem's scaled C is the largest bound on a coefficient times K(x, x). SMO takes steps in proportion to it."""
+
+    batched_rows: int = SMALL
+    """A class pair of up to this many rows takes less time to solve than to set up in Python."""
+    path_variables: int = 5000
+    """Folds and settings share a Gram matrix up to this size. A larger one costs more than it saves."""
+    short_path_variables: int = 1500
+    """The same where they are fewer than `long_path_models`."""
+    long_path_models: int = 10
+    low_rank_scaled_C: float = 3e3
+    """Above this, it pays to look for explicit features of a large problem."""
+    linear_trial_scaled_C: float = 1e5
+    """Below this, SMO solves a small linear problem with less overhead than the linear solvers."""
+    gram_sparse_rows: int = 2000
+    """On text, the Gram matrix of 1,100 rows costs half of coordinate descent at C = 1, and it grows faster."""
+    blocks: BlockSizes = BlockSizes()  # noqa: RUF009
+
+
+_DEFAULTS = Thresholds()
+_current = ContextVar("thresholds", default=_DEFAULTS)
+
+
+def current() -> Thresholds:
+    """A fit reads this once, as it begins, and passes it on."""
+    return _current.get()
+
+
+@contextmanager
+def using(thresholds: Thresholds) -> Iterator[None]:
+    """Send the fits that begin in this block along other routes, to test or to measure them."""
+    token = _current.set(thresholds)
+    try:
+        yield
+    finally:
+        _current.reset(token)
