@@ -1,11 +1,9 @@
 """Turn a solution into the model that it stands for."""
 
 from dataclasses import replace
-from typing import cast
 
 from scipy import sparse
 
-from widemargin.operators.kernel.prepared import FromFeatures
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.kernel.problem import Solution
 from widemargin.training.reductions.primal import LinearSolution
@@ -34,6 +32,6 @@ def _with_normal(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
     if sparse.issparse(vectors):
         return replace(fitted, normal=vectors.T @ fitted.beta)
     # The solver's intercept is for rows measured from the operator's centre.
-    centre = cast(FromFeatures, task.kernel.in_float64()).data.centre
+    centre = task.kernel.centre
     normal = fitted.beta @ (vectors - centre)
     return replace(fitted, normal=normal, intercept=fitted.intercept - float(normal @ centre))

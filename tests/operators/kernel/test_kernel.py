@@ -61,6 +61,8 @@ def assert_matches(kernel, matrix, slack=1.0):
     error = np.abs(block[:, : len(rows)] - matrix[np.ix_(rows, rows)])
     assert (error <= 4 * unit * np.outer(row_scales[rows], column_scales[rows]) + 1e-300).all()
     assert np.isfinite(block).all()
+    error = np.abs(kernel.diagonal(rows) - matrix.diagonal()[rows])
+    assert (error <= 16 * ROUNDING[8] * row_scales[rows] * column_scales[rows]).all()
     assert not kernel.restrict(rows)(columns[:0], weights[:0]).any()
 
 

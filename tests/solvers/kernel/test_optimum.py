@@ -16,6 +16,7 @@ from benchmarks.datasets import FOLDER
 from tests.oracles.kernel_check import gram
 from tests.random_problems import judge
 from tests.samples import assert_certified, blob, clusters, needs_shared_data, reference_case, wave
+from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.solvers.kernel import decomposition, working_set
 
 
@@ -84,11 +85,12 @@ def test_each_large_path_is_certified_and_the_same_on_any_threads(n, d, paramete
 @pytest.mark.parametrize("name", ["SVC", "NuSVC", "SVR"])
 def test_the_sweeps_of_a_remote_kernel_are_certified(name, monkeypatch):
     spy = mock.create_autospec(decomposition.Decomposition._sweep, side_effect=decomposition.Decomposition._sweep)
-    changes = {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20, "remote": bool}
+    changes = {"_WHOLE": 100, "_SWEEP_FROM": 100, "MANY_FREE": 20}
     for constant, value in changes.items():
         monkeypatch.setattr(decomposition, constant, value)
     monkeypatch.setattr(decomposition.Decomposition, "_sweep", spy)
-    monkeypatch.setattr(working_set, "_LOCAL", working_set._OFFLOADED._replace(size=150))
+    monkeypatch.setattr(ComputedKernel, "location", "cluster")
+    monkeypatch.setattr(working_set, "_OFFLOADED", working_set._OFFLOADED._replace(size=150))
     X, y = (wave if name == "SVR" else blob)(1500, 4)
     assert_certified(getattr(widemargin, name)(gamma=1.0).fit(X, y), X, y)
     assert spy.called

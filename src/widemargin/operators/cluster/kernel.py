@@ -19,8 +19,8 @@ from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.functions import KernelFunction
 from widemargin.operators.kernel.layout import Layout
 from widemargin.operators.kernel.panels import Panels
-from widemargin.operators.kernel.prepared import Prepared
-from widemargin.operators.protocol import Product
+from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared
+from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
@@ -53,13 +53,12 @@ class _Shared(Prepared):
         return None
 
 
-class ShardedKernel:
-    offloaded = remote = True
+class ShardedKernel(KernelOnFeatures):
+    location: Location = "cluster"
 
     def __init__(self, source: "_Source", dtype: np.dtype[Any]) -> None:
-        self._source, self.data, self.dtype = source, source.data, dtype
-        self.positive_definite = self.data.function.positive_definite
-        self.cost = self.data.cost * dtype.itemsize / 4
+        super().__init__(source.data, dtype)
+        self._source = source
 
     @staticmethod
     def of(X: ShardedRows, function: KernelFunction, threads: Threads, centred: bool) -> "ShardedKernel":
@@ -71,6 +70,9 @@ class ShardedKernel:
         farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
         data = _Shared(stacked([sample, *farthest]), *given)
         return ShardedKernel(_Source(X, data, threads), data.fastest_dtype)
+
+    def diagonal(self, rows: Indices) -> Vector:
+        return self.data.function.diagonal(self._source.lengths[rows])
 
     def rounding_scales(self) -> tuple[Vector, Vector]:
         return self._source.scales
@@ -96,8 +98,8 @@ class _Source:
         """Restrictions that the workers may forget."""
         self.has_moved = np.zeros(len(rows), bool)
         self._generation, self.recent = 0, RecentRows(rows)
-        first, second = rows.surviving(self._prepared).T.copy()
-        self.scales = first, second
+        self.lengths, row_scales, column_scales = rows.surviving(self._prepared).T.copy()
+        self.scales = row_scales, column_scales
 
     def _prepared(self) -> Array:
         self._generation = self.rows.generation
@@ -190,7 +192,7 @@ def _farthest_row(shard: Shard, data: Prepared) -> Any:
 def _prepare(shard: Shard, data: Prepared) -> Array:
     data = on_rows(data, shard.X, shard.threads).data
     shard.state = data, dict[int, Panels]()
-    return np.column_stack([data.own.row_scales, data.own.column_scales])
+    return np.column_stack([data.own.lengths, data.own.row_scales, data.own.column_scales])
 
 
 def _forget(shard: Shard, names: list[int]) -> None:

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from widemargin.operators.blocks import padded
 from widemargin.operators.gpu import programs
 from widemargin.operators.gpu.card import HOPPER, Card, Tensor
 from widemargin.operators.gpu.resident import TORCH_TYPES, Resident, method_for, padded_width
 from widemargin.operators.kernel.functions import GaussianByDifferences
-from widemargin.operators.kernel.prepared import Prepared
-from widemargin.operators.protocol import Product, padded
+from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared
+from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
 
@@ -43,16 +44,14 @@ def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, in
     return {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, **options}
 
 
-class GpuKernel:
+class GpuKernel(KernelOnFeatures):
     """There is no cache, because a value is computed here sooner than the host could read it."""
 
-    offloaded = True
+    location: Location = "device"
 
     def __init__(self, own: Resident, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
-        self.data, self._own, self._card, self._threads = own.data, own, own.card, threads
-        self.dtype = self.data.fastest_dtype if dtype is None else dtype
-        self.positive_definite = self.data.function.positive_definite
-        self.cost = self.data.cost * self.dtype.itemsize / 4
+        super().__init__(own.data, dtype)
+        self._own, self._card, self._threads = own, own.card, threads
         self._method, formula = method_for(self.data, self.dtype.itemsize), self.data.formula
         self._width = padded_width(own.side.head.shape[1], self._method)
         self._shape = _shape(self._method, self._width, own.side.tail is not None, self._card)
@@ -67,9 +66,6 @@ class GpuKernel:
     def of(data: Prepared, device: str, threads: Threads) -> "GpuKernel":
         return GpuKernel(Resident(data, data.own, Card.named(device)), threads)
 
-    def rounding_scales(self) -> tuple[Vector, Vector]:
-        return self.data.own.row_scales, self.data.own.column_scales
-
     def in_float64(self) -> "GpuKernel":
         return self if self.dtype == np.float64 else self._in_float64
 
@@ -78,7 +74,7 @@ class GpuKernel:
         return GpuKernel(self._own, self._threads, np.dtype(np.float64))
 
     def block(self, rows: Indices) -> Array:
-        card, shape, count, stride = self._card, self._shape, len(rows), padded(len(rows), self.dtype)
+        card, shape, count, stride = self._card, self._shape, len(rows), padded(len(rows), self.dtype.itemsize)
         heads, tails = self._own.form(self.dtype.itemsize)
         with card.session():
             matrix, chosen = card.empty((count, stride), heads.scalars.dtype), card.send(rows.astype(np.int32))

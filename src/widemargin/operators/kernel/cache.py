@@ -4,9 +4,10 @@ import itertools
 
 import numpy as np
 
+from widemargin.operators.blocks import combine, gather, padded
 from widemargin.operators.kernel.computed import ComputedKernel
-from widemargin.operators.kernel.precomputed import combine, gather
-from widemargin.operators.protocol import Kernel, Product, Writer, padded
+from widemargin.operators.kernel.prepared import KernelOnFeatures
+from widemargin.operators.protocol import Kernel, Location, Product, RowWriter
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.simd import aligned
 
@@ -19,7 +20,7 @@ def wanted_bytes(kernel: Kernel, rows: int, budget: int) -> int:
     """The most memory that a cache for a problem of this many rows may take; 0 if it would not pay."""
     if not isinstance(kernel, ComputedKernel) or kernel.cost * 4 / kernel.dtype.itemsize < _WORTH_CACHING:
         return 0
-    return min(budget, rows * padded(rows, kernel.dtype) * kernel.dtype.itemsize)
+    return min(budget, rows * padded(rows, kernel.dtype.itemsize) * kernel.dtype.itemsize)
 
 
 def cached(kernel: Kernel, rows: Indices, budget: int) -> Kernel:
@@ -28,21 +29,20 @@ def cached(kernel: Kernel, rows: Indices, budget: int) -> Kernel:
     return CachedKernel(kernel, rows, size) if size and isinstance(kernel, ComputedKernel) else kernel
 
 
-class CachedKernel:
+class CachedKernel(KernelOnFeatures):
     """Columns, keyed by original row, in a ring of slots whose pages are touched only as they fill.
 
     Each column covers the *home* rows. While everything fits, home stays the whole problem, so that shrinking and
     restoring reuse the same columns. Once the ring has wrapped, home follows the rows that the solver works on.
     """
 
+    location: Location = "host"
+
     def __init__(self, source: ComputedKernel, rows: Indices, size: int) -> None:
-        self._source, self._threads, self.data = source, source.threads, source.data
-        self.dtype, self.positive_definite, self.cost = source.dtype, source.positive_definite, source.cost
+        super().__init__(source.data, source.dtype)
+        self._source, self._threads = source, source.threads
         self._memory = aligned(size // source.dtype.itemsize, source.dtype)
         self._move_home(rows)
-
-    def rounding_scales(self) -> tuple[Vector, Vector]:
-        return self._source.rounding_scales()
 
     def in_float64(self) -> Kernel:
         return self if self.dtype == np.float64 else self._source.in_float64()
@@ -53,9 +53,9 @@ class CachedKernel:
             return self._source.block(rows)
         return gather(frozen(self._store), slots, positions, self.dtype, self._threads)
 
-    def writer(self, rows: Indices) -> Writer | None:
+    def row_writer(self, rows: Indices) -> RowWriter | None:
         """None once the cache has columns, which would otherwise be computed again."""
-        return None if self._filled else self._source.writer(rows)
+        return None if self._filled else self._source.row_writer(rows)
 
     def restrict(self, rows: Indices) -> Product:
         direct, calls = self._source.restrict(rows), itertools.count()
@@ -80,7 +80,7 @@ class CachedKernel:
         return product
 
     def _move_home(self, rows: Indices) -> None:
-        width, total = padded(len(rows), self.dtype), len(self._source.data.own.offsets)
+        width, total = padded(len(rows), self.dtype.itemsize), len(self._source.data.own.offsets)
         capacity = len(self._memory) // width
         self._store = self._memory[: capacity * width].reshape(capacity, width)
         self._home, self._home_panels, self._filled = rows, self._source.panels_when_needed(rows, as_given=True), 0

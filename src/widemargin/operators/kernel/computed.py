@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.panels import BATCH, NO_TAILS, Batch, Packer, Panels
 from widemargin.operators.kernel.prepared import Prepared, Side
-from widemargin.operators.protocol import Product, Writer, empty_block
+from widemargin.operators.protocol import Location, Product, RowWriter
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
 
@@ -19,13 +20,10 @@ _NOTHING_STORED = {size: np.empty((0, 0), f"f{size}") for size in (4, 8)}
 
 
 class ComputedKernel(Packer):
+    location: Location = "host"
+
     def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
         super().__init__(data, threads, data.fastest_dtype if dtype is None else dtype)
-        self.positive_definite = data.function.positive_definite
-        self.cost = data.cost * self.dtype.itemsize / 4
-
-    def rounding_scales(self) -> tuple[Vector, Vector]:
-        return self.data.own.row_scales, self.data.own.column_scales
 
     def in_float64(self) -> "ComputedKernel":
         return self if self.dtype == np.float64 else ComputedKernel(self.data, self.threads, np.dtype(np.float64))
@@ -47,7 +45,7 @@ class ComputedKernel(Packer):
 
         return product
 
-    def writer(self, rows: Indices) -> Writer | None:
+    def row_writer(self, rows: Indices) -> RowWriter | None:
         if self.data.own.tail is not None:  # Every call would walk all the rows' tails.
             return None
         panels = self.panels_when_needed(rows, as_given=True)

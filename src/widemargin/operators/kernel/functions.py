@@ -117,6 +117,8 @@ class KernelFunction:
     growth: Callable[[Vector], Vector] | None = None
     """For kernels of products, the size of K(x, x)'s rounding error in units of the last place, from the length.
     None for kernels of distances, where a row's offset is −length / power."""
+    diagonal: Callable[[Vector], Vector] = np.ones_like
+    """K(x, x), from the length."""
     shift_invariant: bool = False
     positive_definite: bool = True
     needs_non_negative: bool = False
@@ -129,7 +131,7 @@ class KernelFunction:
 
 
 def _linear(gamma: float, coef0: float, degree: int) -> KernelFunction:
-    return KernelFunction(Linear(1.0), growth=lambda length: length)
+    return KernelFunction(Linear(1.0), growth=lambda length: length, diagonal=lambda length: length)
 
 
 def _polynomial(gamma: float, coef0: float, degree: int) -> KernelFunction:
@@ -137,13 +139,19 @@ def _polynomial(gamma: float, coef0: float, degree: int) -> KernelFunction:
         Polynomial(coef0, degree),
         math.sqrt(gamma),
         growth=lambda length: max(degree, 1) * (length + abs(coef0)) ** degree,
+        diagonal=lambda length: (length + coef0) ** degree,
         positive_definite=coef0 >= 0 or degree == 0,
     )
 
 
 def _sigmoid(gamma: float, coef0: float, degree: int) -> KernelFunction:
-    growth = lambda length: np.add(length, 1 + abs(coef0))  # noqa: E731
-    return KernelFunction(Sigmoid(coef0), math.sqrt(gamma), growth=growth, positive_definite=False)
+    return KernelFunction(
+        Sigmoid(coef0),
+        math.sqrt(gamma),
+        growth=lambda length: length + (1 + abs(coef0)),
+        diagonal=lambda length: np.tanh(length + coef0),
+        positive_definite=False,
+    )
 
 
 def _gaussian(gamma: float, coef0: float, degree: int) -> KernelFunction:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from widemargin.operators.protocol import Kernel, Writer, empty_block, padded
+from widemargin.operators.blocks import empty_block, padded
+from widemargin.operators.protocol import Kernel, RowWriter
 from widemargin.runtime.arrays import Array, Indices
 
 # The C library hands back memory of up to 32 MiB without the cost of fresh pages.
@@ -12,7 +13,7 @@ _MOST_BYTES = 30 * 2**20
 class Gram:
     """Row k is values[slots[k]], or absent while its slot is −1."""
 
-    def __init__(self, values: Array, size: int, write: Writer | None = None) -> None:
+    def __init__(self, values: Array, size: int, write: RowWriter | None = None) -> None:
         self.values, self._write, self._held = values, write, 0
         self.slots = np.arange(size) if write is None else np.full(size, -1)
 
@@ -23,9 +24,9 @@ class Gram:
     @staticmethod
     def on_demand(kernel: Kernel, rows: Indices) -> "Gram | None":
         """An empty matrix with room for some of its rows, if the kernel can compute a few at a time."""
-        if (write := kernel.writer(rows) if hasattr(kernel, "writer") else None) is None:
+        if (write := kernel.row_writer(rows)) is None:
             return None
-        room = min(len(rows), _MOST_BYTES // (padded(len(rows), kernel.dtype) * kernel.dtype.itemsize))
+        room = min(len(rows), _MOST_BYTES // (padded(len(rows), kernel.dtype.itemsize) * kernel.dtype.itemsize))
         return Gram(empty_block(room, len(rows), kernel.dtype), len(rows), write)
 
     def fill(self, absent: Indices) -> bool:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from widemargin.operators.blocks import padded
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.encodings.int16 import Lattice
 from widemargin.operators.kernel.functions import OnLattice
-from widemargin.operators.kernel.prepared import Prepared, Side
-from widemargin.operators.protocol import padded
+from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared, Side
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.simd import aligned
 from widemargin.runtime.threads import Threads
@@ -54,10 +54,10 @@ class Batch(NamedTuple):
     boxes: Array | None
 
 
-class Packer:
+class Packer(KernelOnFeatures):
     def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any]) -> None:
-        self.data, self.threads, self.dtype = data, threads, dtype
-        self._lanes = padded(1, dtype)
+        super().__init__(data, dtype)
+        self.threads, self._lanes = threads, padded(1, dtype.itemsize)
         self._chosen_encoding: Encoding | None = None
 
     @property
@@ -93,7 +93,7 @@ class Packer:
         if self.data.narrow and not as_given:
             rows = rows[order := pruning.order_by_region(side.head, rows, self._lanes // 2)]
             boxes = pruning.boxes(side.head, rows, self._lanes)
-        size, features = padded(len(rows), self.dtype), head.shape[1]
+        size, features = padded(len(rows), self.dtype.itemsize), head.shape[1]
         values = aligned(size * features, encoding.dtype).reshape(size // self._lanes, features, self._lanes)
         pack = functools.partial(packing.pack_panels, head, rows, encoding.centre, encoding.scale, values)
         self.threads.split(pack, len(values), _PACKING_COST * values.size)

@@ -4,7 +4,7 @@ import functools
 import math
 import threading
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,8 @@ from widemargin.operators.kernel.encodings.int16 import Lattice
 from widemargin.operators.kernel.functions import KernelFunction
 from widemargin.operators.kernel.layout import Layout, Rows, typical_row
 from widemargin.operators.kernel.packing import row_lengths
-from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.operators.protocol import RowWriter
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
 from widemargin.runtime.threads import Threads
 
@@ -35,6 +36,7 @@ class Side:
 
     head: Array
     tail: Any
+    lengths: Vector
     offsets: Vector
     row_scales: Vector
     column_scales: Vector
@@ -121,17 +123,30 @@ class Prepared:
                 owners = np.arange(count).repeat(tail.indptr[1:] - tail.indptr[:-1])
                 lengths += np.bincount(owners, np.abs(tail.data) ** function.power, count)
             if self.by_differences:  # Only features that no model row has can be in this tail.
-                return Side(rows.head, None, lengths, ones, ones, features)
+                return Side(rows.head, None, lengths, lengths, ones, ones, features)
             measure = functools.partial(row_lengths, rows.head, self.centre, self.scale, function.power, lengths)
             non_zeros = sum(threads.split(measure, count, 20 * rows.head.size)) / count
             if function.growth is None:
                 offsets = lengths / -function.power
-                return Side(rows.head, tail, offsets, ones, 1 - offsets * math.log(2), non_zeros)
+                return Side(rows.head, tail, lengths, offsets, ones, 1 - offsets * math.log(2), non_zeros)
             scales = np.sqrt(function.growth(lengths)) + 1e-150  # Never zero, so that they can divide.
-        return Side(rows.head, tail, np.zeros(count), scales, scales, non_zeros)
+        return Side(rows.head, tail, lengths, np.zeros(count), scales, scales, non_zeros)
 
 
-class FromFeatures(Protocol):
-    """An operator that computes its values from prepared data, on whichever device."""
+class KernelOnFeatures:
+    """What every operator that computes its values from prepared rows can say of them, wherever it runs."""
 
-    data: Prepared
+    def __init__(self, data: Prepared, dtype: np.dtype[Any] | None = None) -> None:
+        self.data, self.centre = data, data.centre
+        self.dtype = data.fastest_dtype if dtype is None else dtype
+        self.positive_definite = data.function.positive_definite
+        self.cost = data.cost * self.dtype.itemsize / 4
+
+    def diagonal(self, rows: Indices) -> Vector:
+        return self.data.function.diagonal(self.data.own.lengths[rows])
+
+    def rounding_scales(self) -> tuple[Vector, Vector]:
+        return self.data.own.row_scales, self.data.own.column_scales
+
+    def row_writer(self, rows: Indices) -> RowWriter | None:
+        return None

@@ -9,10 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel import tiles
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.panels import BATCH, Panels
-from widemargin.operators.protocol import Kernel, empty_block
+from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices
 
 _FEWEST_CLASSES, _LARGEST_PAIR = 4, 2000

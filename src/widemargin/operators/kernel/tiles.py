@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from widemargin.operators.blocks import PADDING_REGISTERS, ROW_GROUP
 from widemargin.operators.kernel.functions import add_term, kernel_value, term
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.jit import inlined, jit
@@ -25,9 +26,10 @@ from widemargin.runtime.simd import (
     store,
 )
 
-_PANEL_REGISTERS = 8
+_PANEL_REGISTERS = PADDING_REGISTERS
 PANEL_BYTES = _PANEL_REGISTERS * REGISTER_BYTES
-GROUP, _GROUP_REGISTERS = 6, 2  # Twelve sums, two loads and a column's value fill AVX2's sixteen registers.
+# Twelve sums, two loads and a column's value fill AVX2's sixteen registers.
+GROUP, _GROUP_REGISTERS = ROW_GROUP, 2
 Compressed = tuple[Array, Array, Array]
 
 

@@ -10,8 +10,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from widemargin.operators.kernel.precomputed import gather_into
-from widemargin.operators.protocol import ROUNDING, Kernel, empty_block
+from widemargin.operators.blocks import empty_block, gather_into
+from widemargin.operators.protocol import ROUNDING, Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit, linked
 from widemargin.runtime.job import Job

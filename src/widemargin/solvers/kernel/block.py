@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel.gram import Gram
-from widemargin.operators.protocol import empty_block
 from widemargin.solvers.kernel.active_set import MOST_FREE, factor_work, newton
 from widemargin.solvers.kernel.shrinking import rounds
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, smo, update_gradient

@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 
 from widemargin.operators.kernel.gram import Gram
-from widemargin.operators.protocol import Kernel, offloaded, remote
+from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.block import Block, Progress, ShrinkingBlock
@@ -60,7 +60,7 @@ class Decomposition:
         scores: Scores | None = None
         whole: Block | None = None
         tried_whole = closely = False
-        selection, stall = Selection(offloaded(kernel)), StallDetector(len(variables), self._gained)
+        selection, stall = Selection(kernel.location != "host"), StallDetector(len(variables), self._gained)
         while True:
             kkt = variables.kkt()
             violation, target = kkt.violation, max(goal(kkt), floor * kkt.spread)
@@ -72,7 +72,7 @@ class Decomposition:
             if limit := self._limit(violation):
                 return limit
             left = self._steps_left()
-            if closely and whole is None and len(variables) <= _WHOLE_WHEN_SLOW and not remote(kernel):
+            if closely and whole is None and len(variables) <= _WHOLE_WHEN_SLOW and kernel.location != "cluster":
                 whole = ShrinkingBlock(Gram.whole(kernel, variables.rows), variables)
             # At a cold start every variable violates, so looking for a subset would be wasted.
             active = self._active(variables, kkt) if whole is None and (self._rounds or kkt.spread) else None
@@ -88,8 +88,8 @@ class Decomposition:
                 ending, _ = self.descend_subset(kernel, kernel, variables, active, enough, floor)
                 if ending != "reached":
                     return ending
-                selection = Selection(offloaded(kernel))
-            elif remote(kernel) and len(variables) >= _SWEEP_FROM and kkt.free >= MANY_FREE:
+                selection = Selection(kernel.location != "host")
+            elif kernel.location == "cluster" and len(variables) >= _SWEEP_FROM and kkt.free >= MANY_FREE:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 self._sweep(kernel, scores, variables, kkt, target)
             else:
@@ -115,7 +115,7 @@ class Decomposition:
         subset = variables.take(chosen)
         block = Block(Gram.whole(kernel, subset.rows), subset)
         for _ in range(_BURSTS):
-            progress = block.advance(0.8 * target, working_set.reduction, self._steps_left(), offloaded(kernel))
+            progress = block.advance(0.8 * target, working_set.reduction, self._steps_left(), kernel.location != "host")
             self._record(progress)
             if progress.reached or self._job.out_of_time():
                 break
@@ -127,7 +127,7 @@ class Decomposition:
         """Several rounds among the free and the violating variables, where passes over all would take most time."""
         places = np.flatnonzero(variables.slack(kkt.levels, kkt.levels) <= 0)
         pool = variables.take(places)
-        on_pool, selection = Scores(kernel, pool.rows, pool.repeats), Selection(offloaded(kernel))
+        on_pool, selection = Scores(kernel, pool.rows, pool.repeats), Selection(kernel.location != "host")
         for _ in range(_SWEEP_ROUNDS):
             if pool.kkt().violation <= target:
                 break

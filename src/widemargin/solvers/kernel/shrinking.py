@@ -6,8 +6,7 @@ gradient up to date. Once the worst violators are among the absent rows, the bur
 
 import numpy as np
 
-from widemargin.operators.kernel.precomputed import gather_into
-from widemargin.operators.kernel.tiles import GROUP, PANEL_BYTES
+from widemargin.operators.blocks import ROW_GROUP, gather_into, padded
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import aligned
@@ -17,7 +16,7 @@ from widemargin.solvers.kernel.variables import BETA, LOWER, UPPER, kkt_distance
 SHRINK_FROM, _SHRINK_BELOW = 400, 0.28  # A larger share of the variables is not worth copying.
 # How far a round takes its violation: with rows absent, with variables that may soon be set aside, and otherwise.
 _WHILE_GROWING, _BEFORE_SHRINKING, _OTHERWISE = 0.1, 0.15, 0.01
-_FIRST_ROWS, _GROWTH = 8 * GROUP, 0.75
+_FIRST_ROWS, _GROWTH = 8 * ROW_GROUP, 0.75
 _NEARLY = 0.05  # A variable this share of the violation short of violating is likely to violate next.
 _MOST_ROUNDS = 40
 
@@ -57,9 +56,9 @@ def rounds(
                 if inner <= max(goal, violation / 2):
                     levels = free_level if groups == 1 and free else (high[0] + low[0]) / 2, (high[1] + low[1]) / 2
                     slack = kkt_distances(table, groups, levels, levels)
-                    most = max(_FIRST_ROWS, int(_GROWTH * present) // GROUP * GROUP)
+                    most = max(_FIRST_ROWS, int(_GROWTH * present) // ROW_GROUP * ROW_GROUP)
                     return steps, work, gain, _draw(table, slots, slack, _NEARLY * violation, most, wanted), False
-            width = -(-count * gram.itemsize // PANEL_BYTES) * PANEL_BYTES // gram.itemsize
+            width = padded(count, gram.itemsize)
             block = aligned(count * width, gram.dtype).reshape(count, width)
             gather_into(gram, places[:count], members[:count], block, 0, count)
         taken = smo(block, subset, groups, 0.9 * goal, reduction, most_steps - steps)[0]

@@ -13,7 +13,7 @@ from scipy import sparse
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel.cache import cached, wanted_bytes
 from widemargin.operators.kernel.shared_gram import SharedClasses
-from widemargin.operators.protocol import Kernel, offloaded
+from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
@@ -165,5 +165,5 @@ class OneVsOne:
             return models
 
         kernel = self.open(job)
-        by_pair = self.each(kernel, job, work, _OFFLOADED_LANES if offloaded(kernel) else math.inf)
+        by_pair = self.each(kernel, job, work, math.inf if kernel.location == "host" else _OFFLOADED_LANES)
         return [[pair[step] if pair else None for pair in by_pair] for step in range(len(formulations))]

@@ -6,22 +6,16 @@ At a large C decomposition needs millions of steps on those, and the linear solv
 import numpy as np
 from scipy.linalg import lapack
 
-from widemargin.operators.protocol import Kernel, remote
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.operators.protocol import Kernel
+from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.job import Job
 from widemargin.runtime.memory import spare_memory
 
 SAMPLE_ROWS, SAMPLE_RANK = 480, 360
 LARGEST_RANK, LARGEST_FACTOR = 1000, 1e8
 _LARGEST_FETCHED = 4e6  # Of a factor whose columns come from a cluster.
-_DIAGONAL_BLOCK = 128
 _PEAK_BYTES_A_VALUE = 20  # The factor is held twice while it is transposed, and the solver needs some room too.
 NOISE = 2e-15
-
-
-def diagonal(kernel: Kernel, rows: Indices) -> Vector:
-    blocks = np.array_split(rows, len(rows) // _DIAGONAL_BLOCK + 1)
-    return np.concatenate([kernel.block(block).diagonal() for block in blocks])
 
 
 def factor(kernel: Kernel, rows: Indices, error: float, job: Job) -> Array | None:
@@ -32,7 +26,7 @@ def factor(kernel: Kernel, rows: Indices, error: float, job: Job) -> Array | Non
     sample = kernel.block(rows[np.arange(count) * len(rows) // count])[:, :count]
     if lapack.dpstrf(sample, tol=max(error, 10 * NOISE * sample.diagonal().max()))[2] > SAMPLE_RANK:
         return None
-    left, room = diagonal(kernel, rows), _LARGEST_FETCHED if remote(kernel) else LARGEST_FACTOR
+    left, room = kernel.diagonal(rows), _LARGEST_FETCHED if kernel.location == "cluster" else LARGEST_FACTOR
     room = min(room, max(spare_memory(), 0) / _PEAK_BYTES_A_VALUE)
     enough, product = np.maximum(error, NOISE * left), kernel.restrict(rows)
     columns = np.empty((int(min(LARGEST_RANK, room / len(rows))), len(rows)))

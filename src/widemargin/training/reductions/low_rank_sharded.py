@@ -5,16 +5,15 @@ L⁻¹·K[pivots, row]. Rows that these fit badly join the next choice, until th
 """
 
 from dataclasses import dataclass, replace
-from typing import cast
 
 import numpy as np
 from scipy.linalg import lapack, solve_triangular
 
-from widemargin.operators.cluster.kernel import on_rows
+from widemargin.operators.cluster.kernel import ShardedKernel, on_rows
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.features.storage import prepare
-from widemargin.operators.kernel.prepared import FromFeatures, Prepared
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.solvers.kernel.problem import Problem, Settings
 from widemargin.solvers.linear import sharded
@@ -27,7 +26,6 @@ from widemargin.training.reductions.low_rank import (
     NOISE,
     SAMPLE_RANK,
     SAMPLE_ROWS,
-    diagonal,
 )
 from widemargin.training.reductions.primal import as_linear
 from widemargin.training.task import BinaryTask
@@ -79,6 +77,7 @@ def solve(task: BinaryTask, problem: Problem, settings: Settings, error: float) 
 
 def _basis(task: BinaryTask, error: float) -> _Basis | None:
     X, rows, kernel = task.data.X, task.rows, task.kernel.in_float64()
+    assert isinstance(kernel, ShardedKernel)
     pool, most = _spaced(rows), SAMPLE_RANK
     for _ in range(_CHOICES):
         gram = kernel.block(pool)[:, : len(pool)]
@@ -87,7 +86,7 @@ def _basis(task: BinaryTask, error: float) -> _Basis | None:
         if not 0 < rank <= min(most, LARGEST_FACTOR * X.shard_count / len(rows)) or task.job.out_of_time():
             return None
         pivots = pool[order[:rank] - 1]
-        basis = _Basis(cast(FromFeatures, kernel).data, X[pivots], np.tril(factor[:rank, :rank]))
+        basis = _Basis(kernel.data, X[pivots], np.tril(factor[:rank, :rank]))
         left, located = np.zeros(len(rows)), X.locate(rows)
         answers = X.ask([[(_left_over, (basis, places))] for _, places in located])
         for (positions, _), part in zip(located, answers, strict=True):
@@ -109,7 +108,7 @@ def _left_over(shard: Shard, basis: _Basis, places: Indices) -> Vector:
         return np.empty(0)
     features, whole = (
         basis.features(shard, places),
-        diagonal(on_rows(basis.data, shard.X, shard.threads, _FLOAT64), places),
+        on_rows(basis.data, shard.X, shard.threads).diagonal(places),
     )
     return whole - np.vecdot(features, features)  # type: ignore[no-any-return]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from widemargin.operators.blocks import combine
 from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.operators.kernel.cache import CachedKernel
-from widemargin.operators.kernel.precomputed import combine
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.solvers.kernel import refinement

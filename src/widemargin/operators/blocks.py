@@ -1,0 +1,78 @@
+"""Kernel values in memory: the layout in which operators hand them to solvers, and the loops that read them."""
+
+from typing import Any
+
+import numpy as np
+
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.jit import also_compiled, jit
+from widemargin.runtime.simd import REGISTER_BYTES, aligned
+from widemargin.runtime.threads import Threads
+
+PADDING_REGISTERS = 8  # A block's rows are padded to a multiple of this many vector registers.
+ROW_GROUP = 6  # A block's rows are computed this many at a time.
+READ_COST = 20  # Reading one stored value, in multiply-adds.
+_STRETCH = 2048  # Rows summed together. It is fixed, so that rounding does not follow the thread count.
+
+
+@also_compiled
+def padded(count: int, itemsize: int) -> int:
+    """The length in memory of a row of `count` values."""
+    step = PADDING_REGISTERS * REGISTER_BYTES // itemsize
+    return -(-count // step) * step
+
+
+def empty_block(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
+    """Room for a matrix whose rows are padded for vector loads. Whoever fills it leaves the padding finite."""
+    width = padded(columns, dtype.itemsize)
+    block: Array = aligned(rows * width, dtype).reshape(rows, width)
+    return block
+
+
+def gather(matrix: Array, slots: Indices, positions: Indices, dtype: np.dtype[Any], threads: Threads) -> Array:
+    """matrix[slots][:, positions], as a block."""
+    block = empty_block(len(slots), len(positions), dtype)
+    threads.split(lambda *part: gather_into(matrix, slots, positions, block, *part), len(slots), READ_COST * block.size)
+    return block
+
+
+def combine(matrix: Array, slots: Indices, weights: Vector, positions: Indices, threads: Threads) -> Vector:
+    """weights @ matrix[slots][:, positions], summed in float64."""
+    sums, work = np.zeros(len(positions)), READ_COST * len(slots) * len(positions)
+    weights = np.concatenate([weights, np.zeros(3)])
+    in_a_row = bool((np.diff(positions) == 1).all())
+
+    def add(first: int, last: int) -> None:
+        for start in range(first * _STRETCH, last * _STRETCH, _STRETCH):
+            _combine(
+                matrix, slots, weights, positions[start : start + _STRETCH], in_a_row, sums[start : start + _STRETCH]
+            )
+
+    threads.split(add, -(-len(positions) // _STRETCH), work)
+    return sums
+
+
+@jit
+def gather_into(matrix: Array, slots: Indices, positions: Indices, block: Array, first: int, last: int) -> None:
+    for row in range(first, last):
+        source, target = np.uint64(slots[row]), np.uint64(row)
+        for column in range(len(positions)):
+            block[target, column] = matrix[source, np.uint64(positions[column])]
+        for column in range(len(positions), block.shape[1]):
+            block[target, np.uint64(column)] = 0
+
+
+@jit
+def _combine(matrix: Array, slots: Indices, weights: Vector, places: Indices, in_a_row: bool, totals: Vector) -> None:
+    for column in range(0, len(slots), 4):  # Four at a time, to pass over the sums less often.
+        w0, w1, w2, w3 = weights[column], weights[column + 1], weights[column + 2], weights[column + 3]
+        end, start = len(slots) - 1, places[0] if in_a_row else 0
+        a, b = matrix[slots[column], start:], matrix[slots[min(column + 1, end)], start:]
+        c, d = matrix[slots[min(column + 2, end)], start:], matrix[slots[min(column + 3, end)], start:]
+        if in_a_row:
+            for k in range(len(places)):
+                totals[k] += w0 * a[k] + w1 * b[k] + w2 * c[k] + w3 * d[k]
+        else:
+            for k in range(len(places)):
+                at = np.uint64(places[k])
+                totals[k] += w0 * a[at] + w1 * b[at] + w2 * c[at] + w3 * d[at]
