@@ -106,7 +106,7 @@ def test_memory_mapped_and_boolean_rows(tmp_path):
     assert np.array_equal(SVC().fit(mapped, y).decision_function(mapped), SVC().fit(X > 0, y).decision_function(X > 0))
 
 
-@pytest.mark.parametrize("kernel", ["rbf", "poly", "laplacian", "chi2"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplacian", "chi2"])
 def test_wide_sparse_rows_are_never_made_dense(kernel):
     rng = np.random.default_rng(0)
     y, narrow = np.arange(900) % 2, sparse.random_array((900, 2000), density=0.01, rng=rng, format="csr")
@@ -119,6 +119,29 @@ def test_wide_sparse_rows_are_never_made_dense(kernel):
     assert model.decision_function(X[[850]])[0] == model.decision_function(X)[850]
     assert sparse.issparse(model.support_vectors_)
     assert_certified(SVC(kernel=kernel, gamma=0.1).fit(narrow, y), narrow, y)
+
+
+@pytest.mark.parametrize(
+    ("kind", "rows", "options"),
+    [
+        pytest.param(SVC, 600, {}, id="by SMO"),
+        pytest.param(SVC, 3300, {}, id="by the linear solvers"),
+        pytest.param(NuSVC, 3300, {}, id="nu"),
+        pytest.param(SVC, 600, {"max_time": 1e-9}, id="out of time"),
+        pytest.param(SVC, 3300, {"class_weight": {0: 0}}, id="a class without weight"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:Solver terminated early")
+def test_the_weights_of_each_pair_stay_sparse(kind, rows, options, monkeypatch):
+    monkeypatch.setattr("widemargin.runtime.job._GRACE", 0.0)
+    rng = np.random.default_rng(0)
+    y, narrow = np.arange(rows) % 3, sparse.random_array((rows, 2000), density=0.005, rng=rng, format="csr")
+    narrow = sparse.hstack([narrow, np.eye(3)[y] * rng.random((rows, 1))], format="csr")
+    X = sparse.csr_array((narrow.data, narrow.indices.astype(np.int64) * 2**26, narrow.indptr), shape=(rows, 2**38))
+    wide, expected = (kind(kernel="linear", tol=1e-6, **options).fit(each, y) for each in (X, narrow))
+    assert wide.coef_.shape == (3, 2**38)
+    np.testing.assert_allclose(wide.decision_function(X), expected.decision_function(narrow), atol=1e-4)
+    np.testing.assert_allclose(wide.margin_, expected.margin_, rtol=1e-4)
 
 
 @pytest.mark.parametrize("kind", FAMILY)

@@ -19,8 +19,8 @@ from widemargin.io.libsvm_probabilities import ROWS_A_SIDE, density_marks
 from widemargin.io.libsvm_rows import kernel_values, serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel
 from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.sparse_columns import select_columns
 from widemargin.tables.folds import N_FOLDS, make_folds
-from widemargin.tables.schema import select_columns
 from widemargin.tables.target import MOST_CLASSES
 
 _AT_BOUND = 1 - 1e-9  # A coefficient from this share of its bound up is at the bound.

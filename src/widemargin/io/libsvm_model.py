@@ -10,11 +10,11 @@ from sklearn.utils.validation import check_is_fitted
 import widemargin
 from widemargin.estimators.base.state import record_kernel
 from widemargin.io.files import PathLike
-from widemargin.io.libsvm_rows import place_columns, serial_numbers, used_indices
+from widemargin.io.libsvm_rows import serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model
 from widemargin.model.coefficients import by_pair
 from widemargin.runtime.arrays import Array, Indices, Matrix
-from widemargin.tables.schema import select_columns
+from widemargin.runtime.sparse_columns import place_columns, select_columns
 
 ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR"), strict=True))
 KERNEL_OF = {name: "poly" if name == "polynomial" else name for name in KERNEL_TYPES}
@@ -57,8 +57,8 @@ def read_libsvm_model(path: PathLike, n_features: int | None = None) -> Any:
         return estimator
     estimator.support_vectors_ = vectors = _dense_if_full(place_columns(estimator.support_vectors_, columns, width))
     if model.kernel_type == "linear":
-        normals = place_columns(estimator.coef_, columns, width)
-        vars(estimator)["coef_"] = normals if sparse.issparse(vectors) else normals.toarray()
+        coef = place_columns(estimator.coef_, columns, width)
+        vars(estimator)["coef_"] = coef if sparse.issparse(vectors) else coef.toarray()
     return estimator
 
 
@@ -109,8 +109,8 @@ def to_estimator(model: TextModel, indices: Indices) -> Any:
     if len(model.probB):
         fitted |= {"probability": True, "probA_": model.probA, "probB_": model.probB}
     if model.kernel_type == "linear":
-        normals = by_pair(sign * model.coefficients, np.asarray(fitted["n_support_"])).T @ vectors
-        fitted["coef_"] = sparse.csr_array(normals).sorted_indices() if sparse.issparse(normals) else normals
+        coef = by_pair(sign * model.coefficients, np.asarray(fitted["n_support_"])).T @ vectors
+        fitted["coef_"] = sparse.csr_array(coef).sorted_indices() if sparse.issparse(coef) else coef
     vars(estimator).update(fitted)
     record_kernel(estimator)
     return estimator

@@ -10,7 +10,7 @@ from scipy import sparse
 from widemargin.io.files import PathLike, opened, replacing, text_blocks
 from widemargin.io.libsvm_data import LARGEST_INDEX
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.tables.schema import select_columns, stored_columns
+from widemargin.runtime.sparse_columns import select_columns, stored_columns
 
 Interval = tuple[float, float]
 _ENTRIES_AT_ONCE = 2**20

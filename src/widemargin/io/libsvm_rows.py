@@ -1,11 +1,10 @@
 """The rows of a LIBSVM data file as an estimator's input."""
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.io.libsvm_text import TextModel
 from widemargin.runtime.arrays import Array, Indices, Matrix
-from widemargin.tables.schema import select_columns, stored_columns
+from widemargin.runtime.sparse_columns import select_columns, stored_columns
 from widemargin.tables.table import SparseTable
 
 
@@ -13,12 +12,6 @@ def used_indices(*matrices: Matrix) -> Indices:
     """The indices that hold anything, and at least one. The others add nothing to any of LIBSVM's kernels."""
     indices = np.unique(np.concatenate([stored_columns(matrix) for matrix in matrices]))
     return indices if len(indices) else np.ones(1, dtype=np.int64)
-
-
-def place_columns(matrix: Matrix, columns: Indices, width: int) -> Matrix:
-    """A CSR array of this width, whose `columns` are those of `matrix`. The reverse of `select_columns`."""
-    rows = sparse.csr_array(matrix)
-    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), shape=(rows.shape[0], width))
 
 
 def features_for(model: TextModel, table: SparseTable) -> tuple[Indices, Matrix]:

@@ -11,7 +11,8 @@ from scipy import sparse
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import Expansion, Settled
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns
 from widemargin.runtime.threads import Threads, limited_blas
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ _VALUES_AT_A_TIME = 2**22
 class Scorer:
     """`weights` makes a sparse array of shape (vectors, outputs). It and the vectors are prepared on first use.
 
-    `settled` is for `Expansion`.
+    With a linear kernel, `coef` holds each output's w and takes their place. `settled` is for `Expansion`.
     """
 
     def __init__(
@@ -32,11 +33,11 @@ class Scorer:
         vectors: Any,
         support: Array,
         weights: Callable[[], Any],
-        normals: Any,
+        coef: Any,
         settled: Settled | None = None,
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
-        self._weights, self._normals, self._settled = weights, normals, settled
+        self._weights, self._coef, self._settled = weights, coef, settled
         self._device = choice.device
 
     @cached_property
@@ -78,22 +79,35 @@ class Scorer:
         """The values held for each row while it is scored."""
         if not self._choice.has_features:
             return len(self._support)
-        if self._normals is not None:
+        if self._coef is not None:
             return 1
         return int(self._expansion.head_width) if len(self._support) else 1
 
     def _scores(self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         if not len(self._support):
             sums: Any = np.zeros((len(intercepts), count_rows(X)))
-        elif self._normals is not None:
-            with limited_blas(threads, X.size * len(intercepts)):
-                sums = self._normals @ X.T
+        elif self._coef is not None:
+            sums = self._products(X, threads)
         elif self._choice.has_features:
             return _finite(self._expansion.at(X, intercepts, tolerance, threads))
         else:
             values = self._choice.call(X, self._vectors) if callable(self._choice.kernel) else X[:, self._support]
             sums = self.weights.T @ values.T
         return _finite((sums.toarray() if sparse.issparse(sums) else sums) + intercepts[:, None])
+
+    def _products(self, X: Matrix, threads: Threads) -> Matrix:
+        """w·x for each output and row."""
+        if sparse.issparse(self._coef) and is_wide(X):  # SciPy's product would make an index of all the columns.
+            columns, narrow = self._narrow_coef
+            return narrow @ select_columns(X, columns).T
+        with limited_blas(threads, X.size * self._coef.shape[0]):
+            return self._coef @ X.T
+
+    @cached_property
+    def _narrow_coef(self) -> tuple[Indices, Matrix]:
+        """The columns that have any weight, and the weights there."""
+        columns = stored_columns(self._coef)
+        return columns, select_columns(self._coef, columns)
 
 
 def _finite(scores: Array) -> Array:

@@ -8,10 +8,11 @@ from typing import Self
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sparse_columns import stored_columns
 from widemargin.tables.cells import read_words
 from widemargin.tables.class_numbers import judge_whole_numbers
 from widemargin.tables.inference import infer_schema
-from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema, stored_columns
+from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, labelled_part, listing
 from widemargin.tables.target import Target, Task, infer_target, may_be_class_numbers
 

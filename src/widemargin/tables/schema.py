@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
-from scipy import sparse
 
 from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sparse_columns import select_columns
 from widemargin.tables import cells
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, listing, numbered
 from widemargin.tables.typed import without_types
@@ -177,21 +177,6 @@ class SparseSchema(Versioned):
         rows = select_columns(table.matrix, self.indices)
         novelties.entries += int(np.count_nonzero(table.matrix.data)) - rows.nnz
         return rows
-
-
-def stored_columns(matrix: Matrix) -> Indices:
-    """The columns of a CSR array that hold anything, in time that does not grow with its width."""
-    held = matrix.indices[matrix.data != 0]
-    columns = np.flatnonzero(np.bincount(held)) if matrix.shape[1] <= len(held) else np.unique(held)
-    return np.asarray(columns, dtype=np.int64)
-
-
-def select_columns(matrix: Matrix, columns: Indices) -> Matrix:
-    """These ascending columns of a CSR array. Those past its width are empty."""
-    places = np.searchsorted(columns, matrix.indices)
-    kept = (np.append(columns, -1)[places] == matrix.indices) & (matrix.data != 0)
-    starts = np.append(0, np.cumsum(kept))[matrix.indptr]
-    return sparse.csr_array((matrix.data[kept], places[kept], starts), shape=(matrix.shape[0], len(columns)))
 
 
 def plain_schema(n_features: int, names: Sequence[str] | None) -> Schema:

@@ -4,7 +4,9 @@ from dataclasses import replace
 
 from scipy import sparse
 
+from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.runtime.arrays import Vector
+from widemargin.runtime.sparse_columns import sparse_row
 from widemargin.solvers.kernel.problem import Solution
 from widemargin.training.reductions.primal import LinearSolution
 from widemargin.training.task import BinaryModel, BinaryTask
@@ -21,17 +23,17 @@ def binary_model(
         task.rows[support], scale * beta[support], scale * limits[support], scale * intercept, solution.report
     )
     if isinstance(solution, LinearSolution):
-        return replace(fitted, normal=scale * solution.weights)
+        X, w = task.data.X, scale * solution.weights
+        return replace(fitted, coef=sparse_row(w, solution.columns, X.shape[1]) if sparse.issparse(X) else w)
     if task.data.choice.kernel == "linear":
-        return _with_normal(task, fitted)
+        return _with_coef(task, fitted)
     return fitted if solution.scores is None else replace(fitted, scores=scale * solution.scores[:count])
 
 
-def _with_normal(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
-    vectors = task.data.X[fitted.rows]
-    if sparse.issparse(vectors):
-        return replace(fitted, normal=vectors.T @ fitted.beta)
+def _with_coef(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
+    if holds_sparse(task.data.X):  # Sparse rows are not centred, so all the pairs' w are summed later, at once.
+        return fitted
     # The solver's intercept is for rows measured from the operator's centre.
     centre = task.kernel.centre
-    normal = fitted.beta @ (vectors - centre)
-    return replace(fitted, normal=normal, intercept=fitted.intercept - float(normal @ centre))
+    coef = fitted.beta @ (task.data.X[fitted.rows] - centre)
+    return replace(fitted, coef=coef, intercept=fitted.intercept - float(coef @ centre))

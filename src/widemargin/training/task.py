@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from widemargin.model.kernel_choice import KernelChoice
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
-from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import Report
@@ -68,8 +68,11 @@ class BinaryModel:
     """The bound on the size of each coefficient."""
     intercept: float
     report: Report
-    normal: Vector | None = None
-    """A linear model's w. Summing it from `beta` afterwards would lose digits on data far from the origin."""
+    coef: Matrix | None = None
+    """A linear model's w, where summing it from `beta` afterwards could lose digits, as on data far from the origin.
+
+    It is a vector, or for sparse rows a CSR array of one row.
+    """
     penalty: float | None = None
     """The C whose soft margin this is, where the formulation had to find it."""
     nu: float | None = None

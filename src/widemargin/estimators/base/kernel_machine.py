@@ -17,6 +17,7 @@ from widemargin.estimators.base.parameters import RULES, Rule, check_parameters,
 from widemargin.estimators.base.state import Versioned, record_kernel
 from widemargin.estimators.base.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
 from widemargin.model.coefficients import by_pair, pack
+from widemargin.model.hyperplanes import stack_hyperplanes
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.model.scorer import Scorer
 from widemargin.model.votes import one_class_wins_all
@@ -167,7 +168,8 @@ class KernelMachine(Versioned, BaseEstimator):
         self.dual_coef_ = in_storage(sign * coefficients + 0.0)
         self.intercept_ = sign * np.array([machine.intercept for machine in models])
         if self.kernel == "linear":
-            self.__dict__["coef_"] = in_storage(sign * np.array([machine.normal for machine in models]))
+            known, beta = [model.coef for model in models], functools.partial(by_pair, coefficients, counts)
+            self.__dict__["coef_"] = in_storage(sign * stack_hyperplanes(known, beta, self.support_vectors_))
         self.gamma_ = problems.data.choice.gamma
         record_kernel(self)
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
@@ -179,10 +181,10 @@ class KernelMachine(Versioned, BaseEstimator):
 
     def _new_scorer(self) -> Scorer:
         choice = KernelChoice(**self.kernel_params_, gamma=self.gamma_, device=self.device)
-        normals = self.__dict__.get("coef_")
+        coef = self.__dict__.get("coef_")
         weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
         settled = functools.partial(one_class_wins_all, len(self.n_support_)) if len(self.n_support_) > 2 else None
-        return Scorer(choice, self.support_vectors_, self.support_, weights, normals, settled)
+        return Scorer(choice, self.support_vectors_, self.support_, weights, coef, settled)
 
     def _fitted_scorer(self) -> Scorer:
         if "support_" not in self.__dict__:

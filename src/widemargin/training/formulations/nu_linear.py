@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.optimize import brentq
 
-from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.problem import Problem
@@ -22,7 +21,7 @@ from widemargin.solvers.stopping import POLISH, widest_gap
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.separation import least_slack, scaled_alike
 from widemargin.training.formulations.soft_margin import SoftMargin
-from widemargin.training.reductions.primal import LinearSolution, solve_linear
+from widemargin.training.reductions.primal import LinearSolution, features_of, solve_linear
 from widemargin.training.routes import kernel_size
 from widemargin.training.task import BinaryModel, BinaryTask
 
@@ -79,7 +78,7 @@ class _Search:
     def __init__(self, task: BinaryTask, pose: Callable[[float], Problem], capacity: Callable[[float], float]) -> None:
         self._task, self._pose, self._capacity, self._began = task, pose, capacity, time.perf_counter()
         self._settings = task.data.settings
-        self._features = prepare(task.data.X, task.job.threads, 1.0, True, task.rows)
+        self._features, _ = features_of(task.data.X, task.rows, True, task.job)
         self._fits: list[_Fit] = []
         self._iterations = 0
 

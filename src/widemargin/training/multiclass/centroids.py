@@ -10,10 +10,11 @@ from typing import cast
 import numpy as np
 from scipy import sparse
 
+from widemargin.model.hyperplanes import sum_hyperplanes
 from widemargin.model.kernel_choice import take_rows
 from widemargin.model.scorer import Scorer
 from widemargin.operators.protocol import Kernel
-from widemargin.runtime.arrays import Array, Indices
+from widemargin.runtime.arrays import Array, Indices, Matrix
 from widemargin.runtime.collector import collector_paused
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
@@ -73,7 +74,7 @@ class _Centroids:
         tables = sizes, offsets, sizes**2 * distances / 2, self._C * (losses + losses.T), worst + worst.T
         self._table = np.stack(tables, axis=-1)
 
-    def _scorer_of_means(self, problems: OneVsOne) -> tuple[Scorer, Array | None]:
+    def _scorer_of_means(self, problems: OneVsOne) -> tuple[Scorer, Matrix | None]:
         """A scorer with an output for each class's mean, and with a linear kernel the means themselves."""
         choice, support = problems.data.choice, np.concatenate(self._rows)
         owners = np.repeat(np.arange(len(self._rows)), [len(rows) for rows in self._rows])
@@ -81,8 +82,7 @@ class _Centroids:
         shares = sparse.csr_array(entries, shape=(len(support), len(self._rows)))
         vectors, means = None if choice.kernel == "precomputed" else take_rows(self._X, support), None
         if choice.kernel == "linear":
-            means = shares.T @ vectors
-            means = means.toarray() if sparse.issparse(means) else means
+            means = sum_hyperplanes(shares, vectors)
         return Scorer(choice, vectors, support, lambda: shares, means), means
 
     def _similarities(self, rows: Indices) -> Array:
@@ -99,5 +99,5 @@ class _Centroids:
         report = Report("max_time", primal, dual, norm, loss, gap, violation, 1, 0.0)
         rows = np.concatenate((self._rows[first], self._rows[second]))
         beta = np.concatenate((size * self._shares[first], -size * self._shares[second]))
-        normal = None if self._means is None else size * (self._means[first] - self._means[second])
-        return BinaryModel(rows, beta, _NO_LIMITS, offset, report, normal, self._C)
+        coef = size * (self._means[first] - self._means[second]) if isinstance(self._means, np.ndarray) else None
+        return BinaryModel(rows, beta, _NO_LIMITS, offset, report, coef, self._C)

@@ -137,9 +137,8 @@ class OneVsOne:
     def solve(self, formulation: Formulation, task: BinaryTask) -> BinaryModel:
         """Fit one problem. Where a class has no weight, the other always wins."""
         if self.classes is not None and abs(task.targets.sum()) == len(task.targets):
-            normal = np.zeros(self.data.X.shape[1]) if self.data.choice.kernel == "linear" else None
             winner = float(np.sign(task.targets.sum()))
-            return BinaryModel(task.rows[:0], np.empty(0), np.empty(0), winner, _NOTHING_TO_SOLVE, normal)
+            return BinaryModel(task.rows[:0], np.empty(0), np.empty(0), winner, _NOTHING_TO_SOLVE)
         return formulation.fit(task)
 
     def on_original_rows(self, fitted: BinaryModel) -> BinaryModel:

@@ -6,8 +6,9 @@ import numpy as np
 
 from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import prepare
-from widemargin.runtime.arrays import Matrix, Vector
+from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, relative_gap
 from widemargin.solvers.report import Report
@@ -22,6 +23,15 @@ _ROUNDING = 4e-15
 class LinearSolution(Solution):
     weights: Vector
     """w itself. Rebuilt from β it can lose every digit, on data far from the origin or with huge columns."""
+    columns: Indices | None
+    """The columns that `weights` is for, if not all."""
+
+
+def features_of(X: Matrix, rows: Indices, free_intercept: bool, job: Job) -> tuple[Features, Indices | None]:
+    """The rows for the linear solvers, and their columns if not all: wide rows go without their empty ones."""
+    if not is_wide(X) or not len(columns := stored_columns(taken := X[rows])):
+        return prepare(X, job.threads, float(free_intercept), free_intercept, rows), None
+    return prepare(select_columns(taken, columns), job.threads, float(free_intercept), free_intercept), columns
 
 
 def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal]:
@@ -43,7 +53,7 @@ def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> L
     """For the problems that `as_linear` takes."""
     linear, goal = as_linear(problem, settings)
     cost, size, free, regression = linear.cost, len(linear.cost), linear.free_intercept, not linear.side[0]
-    features = prepare(X, job.threads, float(free), free, problem.rows[:size])
+    features, columns = features_of(X, problem.rows[:size], free, job)
     beta = problem.start[:size] + problem.start[size:] if regression else problem.start
     start = _start(features, linear, beta / cost) if beta.any() else None
     point, report = solve(features, linear, goal, settings.max_iter, job, start)
@@ -62,7 +72,13 @@ def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> L
         beta, products = np.clip(np.tile(beta, 2), problem.lower, problem.upper), np.tile(products, 2)
         report = _in_true_tube(report, problem, problem.linear - products - intercept)
     return LinearSolution(
-        beta, np.array([intercept]), problem.linear - products, report, report.violation, weights=weights
+        beta,
+        np.array([intercept]),
+        problem.linear - products,
+        report,
+        report.violation,
+        weights=weights,
+        columns=columns,
     )
 
 

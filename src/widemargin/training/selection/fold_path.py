@@ -132,8 +132,8 @@ class _FamilySolver:
                 # The full solver goes on from where the burst stopped.
                 series.parents[k], nearly = k, math.isfinite(series.intercepts[k])
             if fitted := self._solve_one(series, k, nearly):
-                if fitted.normal is not None and not holds_sparse(self._task.data.X):
-                    normals[first + k - 1] = fitted.normal
+                if fitted.coef is not None and not holds_sparse(self._task.data.X):
+                    normals[first + k - 1] = fitted.coef
                 unfinished += [fitted.report] * (fitted.report.status != "converged")
             k += 1
         beta = series.beta[1:] if self._copies == 1 else series.beta[1:, :count] + series.beta[1:, count:]

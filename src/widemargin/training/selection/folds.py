@@ -7,6 +7,7 @@ from typing import Any, cast
 import numpy as np
 from scipy import sparse
 
+from widemargin.model.hyperplanes import sum_hyperplanes
 from widemargin.model.kernel_choice import take_rows
 from widemargin.model.scorer import Scorer
 from widemargin.operators.cluster.rows import ShardedRows
@@ -110,7 +111,7 @@ class HeldOut:
 
     def _normals(self, model: int, weights: Any, vectors: Any) -> Any:
         if sparse.issparse(vectors):
-            return weights.T @ vectors
+            return sum_hyperplanes(weights, vectors)
         return np.array([pair.normals.get(model, np.zeros(vectors.shape[1])) for pair in self._fold_models])
 
 
