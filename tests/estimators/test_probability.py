@@ -7,7 +7,7 @@ from sklearn.metrics import log_loss
 
 from tests.samples import blob, clusters
 from widemargin import SVC, BudgetSVC, MaxMarginClassifier, NuSVC
-from widemargin.model.probabilities import probabilities
+from widemargin.model.probabilities import Sigmoids, probabilities
 from widemargin.training.selection.platt import fit_sigmoid
 
 
@@ -37,9 +37,9 @@ def test_the_sigmoid_is_the_maximum_likelihood_one():
 def test_coupling_recovers_probabilities_that_agree_with_every_pair():
     truth = np.array([0.5, 0.3, 0.15, 0.05])
     first, second = np.triu_indices(4, 1)
-    shares = probabilities(np.log(truth[first] / truth[second])[:, None], -np.ones(6), np.zeros(6), 4)
+    shares = probabilities(np.log(truth[first] / truth[second])[:, None], Sigmoids(-np.ones(6), np.zeros(6)), 4)
     np.testing.assert_allclose(shares[0], truth)
-    assert probabilities(np.array([[2.0]]), -np.ones(1), np.zeros(1), 2)[0, 0] == expit(2)
+    assert probabilities(np.array([[2.0]]), Sigmoids(-np.ones(1), np.zeros(1)), 2)[0, 0] == expit(2)
 
 
 @pytest.mark.parametrize("kind", [SVC, NuSVC, BudgetSVC, MaxMarginClassifier])

@@ -16,7 +16,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from widemargin import plot
 from widemargin.cli.markup import element, section
-from widemargin.estimators.base.state import fitted_kernel
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.plot.boundaries import draw_boundary
 from widemargin.plot.distributions import draw_margins, draw_projections
 from widemargin.plot.scene import Scene

@@ -19,7 +19,7 @@ def svm_predict(words: Words) -> None:
     from widemargin.cli.libsvm_results import laplace_lines, probability_lines, regression_figures
     from widemargin.io.files import check_writable, replacing
     from widemargin.io.libsvm_data import read_libsvm_data
-    from widemargin.io.libsvm_model import to_estimator
+    from widemargin.io.libsvm_model import to_estimator, to_function
     from widemargin.io.libsvm_probabilities import libsvm_probabilities, one_class_probabilities
     from widemargin.io.libsvm_rows import features_for
     from widemargin.io.libsvm_text import read_text_model
@@ -30,20 +30,19 @@ def svm_predict(words: Words) -> None:
         raise ValueError(f"{model_file} does not support probability estimates. Train it with -b 1.")
     table, truth = read_libsvm_data(data)
     indices, features = features_for(model, table)
-    estimator = to_estimator(model, indices)
     results = []
     if model.has_probabilities and not probability:
         results.append("Model supports probability estimates, but disabled in prediction.")
     if probability and model.is_classifier:
-        chances = libsvm_probabilities(model, estimator, features)
+        chances = libsvm_probabilities(to_function(model, indices), features)
         predicted = model.labels[chances.argmax(axis=1)]
         lines = [" ".join(["labels", *map(str, model.labels)]), *probability_lines(predicted, chances)]
     elif probability and model.svm_type == "one_class":
-        scores = estimator.decision_function(features)
+        scores = to_estimator(model, indices).decision_function(features)
         predicted, chances = np.where(scores >= 0, 1, -1), one_class_probabilities(model.prob_density_marks, scores)
         lines = ["label normal outlier", *probability_lines(predicted, chances)]
     else:
-        predicted = estimator.predict(features)
+        predicted = to_estimator(model, indices).predict(features)
         lines = [f"{value:.17g}" for value in predicted.tolist()]
         if probability:
             results.append(laplace_lines(f"{model.probA[0]:g}"))

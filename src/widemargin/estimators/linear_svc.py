@@ -3,7 +3,7 @@
 from typing import Any, Self
 
 import numpy as np
-from sklearn.utils.validation import check_array, check_is_fitted
+from sklearn.utils.validation import check_array
 
 from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
 from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
@@ -184,8 +184,7 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
 
     @property
     def margin_(self) -> Vector:
-        check_is_fitted(self)
-        return reciprocal(np.linalg.norm(self._weights(), axis=1))
+        return reciprocal(self._fitted_function().norms())
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
         scores = self._scores(X)

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.base.state import fitted_kernel, parameters_of, restore, state_of
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
+from widemargin.estimators.base.state import parameters_of, restore, state_of
 from widemargin.runtime.arrays import Array
 
 ESTIMATORS = (

@@ -8,11 +8,14 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 import widemargin
-from widemargin.estimators.base.state import record_kernel
 from widemargin.io.files import PathLike
 from widemargin.io.libsvm_rows import serial_numbers, used_indices
 from widemargin.io.libsvm_text import KERNEL_TYPES, SVM_TYPES, TextModel, read_text_model, write_text_model
 from widemargin.model.coefficients import by_pair
+from widemargin.model.decision_function import DecisionFunction
+from widemargin.model.hyperplanes import sum_hyperplanes
+from widemargin.model.kernel_choice import KernelChoice
+from widemargin.model.probabilities import Sigmoids
 from widemargin.runtime.arrays import Array, Indices, Matrix
 from widemargin.runtime.sparse_columns import place_columns, select_columns
 
@@ -20,6 +23,8 @@ ESTIMATOR_OF = dict(zip(SVM_TYPES, ("SVC", "NuSVC", "OneClassSVM", "SVR", "NuSVR
 KERNEL_OF = {name: "poly" if name == "polynomial" else name for name in KERNEL_TYPES}
 # Support vectors with more than this share of non-zeros are kept dense, which predicts faster.
 _DENSE_FROM = 0.1
+# A file does not record its tolerance. This is the default of LIBSVM and of the estimators.
+_DEFAULT_TOL = 1e-3
 
 
 def read_libsvm_model(path: PathLike, n_features: int | None = None) -> Any:
@@ -50,16 +55,8 @@ def read_libsvm_model(path: PathLike, n_features: int | None = None) -> Any:
     if n_features is not None and n_features < largest:
         raise ValueError(f"n_features is {n_features}, but {path} uses indices up to {largest}.")
     # It is built on the indices in use and then widened, so that a huge index costs nothing.
-    estimator, columns = to_estimator(model, indices), indices - 1
-    width = estimator.n_features_in_ = n_features or largest
-    if model.kernel_type == "precomputed":
-        estimator.support_ = columns[estimator.support_].astype(np.int32)
-        return estimator
-    estimator.support_vectors_ = vectors = _dense_if_full(place_columns(estimator.support_vectors_, columns, width))
-    if model.kernel_type == "linear":
-        coef = place_columns(estimator.coef_, columns, width)
-        vars(estimator)["coef_"] = coef if sparse.issparse(vectors) else coef.toarray()
-    return estimator
+    model, width = _as_estimators_decide(model), n_features or largest
+    return _estimator(model, _widened(to_function(model, indices), indices - 1, width), width)
 
 
 def write_libsvm_model(model: Any, path: PathLike) -> None:
@@ -81,79 +78,99 @@ def write_libsvm_model(model: Any, path: PathLike) -> None:
     write_text_model(from_estimator(model, 1 + np.arange(model.n_features_in_)), path)
 
 
-def to_estimator(model: TextModel, indices: Indices) -> Any:
-    """An estimator whose columns are these ascending LIBSVM indices."""
-    # One last bit of rho sends a score of exactly 0 where LIBSVM sends it: to its second label, or outside.
-    if len(model.labels) == 2 and model.labels[0] > model.labels[1]:
-        model = _swap_classes(replace(model, rho=np.nextafter(model.rho, np.inf)))
-    elif model.svm_type == "one_class":
-        model = replace(model, rho=np.nextafter(model.rho, np.inf))
-    kind = getattr(widemargin, ESTIMATOR_OF[model.svm_type])
-    estimator = kind(kernel=KERNEL_OF[model.kernel_type], degree=model.degree, gamma=model.gamma, coef0=model.coef0)
-    n_vectors, sign = model.vectors.shape[0], _sign(model.labels)
+def to_function(model: TextModel, indices: Indices) -> DecisionFunction:
+    """The decision function, with the file's order of classes, for rows whose columns are these ascending indices."""
+    n_vectors = model.vectors.shape[0]
+    n_support = np.asarray(model.nr_sv if model.is_classifier else [n_vectors])
     if model.kernel_type == "precomputed":
         support, vectors = np.searchsorted(indices, serial_numbers(model.vectors)), np.empty((0, 0))
     else:
         support, vectors = np.arange(n_vectors), _dense_if_full(select_columns(model.vectors, indices))
-    fitted = {
-        "n_features_in_": len(indices),
-        "gamma_": model.gamma,
-        "support_": support.astype(np.int32),
-        "support_vectors_": vectors,
-        "dual_coef_": sign * model.coefficients,
-        "intercept_": -sign * model.rho,
-        "n_support_": np.array(model.nr_sv if model.is_classifier else [n_vectors], dtype=np.int32),
-    }
+    is_linear = model.kernel_type == "linear"
+    return DecisionFunction(
+        kernel=KernelChoice(KERNEL_OF[model.kernel_type], model.gamma, model.coef0, model.degree),
+        vectors=vectors,
+        support=support,
+        n_support=n_support,
+        dual_coef=model.coefficients,
+        intercepts=-model.rho,
+        tol=_DEFAULT_TOL,
+        coef=sum_hyperplanes(by_pair(model.coefficients, n_support), vectors) if is_linear else None,
+        sigmoids=Sigmoids(model.probA, model.probB) if len(model.probB) else None,
+    )
+
+
+def to_estimator(model: TextModel, indices: Indices) -> Any:
+    """An estimator whose columns are these ascending LIBSVM indices."""
+    model = _as_estimators_decide(model)
+    return _estimator(model, to_function(model, indices), len(indices))
+
+
+def _as_estimators_decide(model: TextModel) -> TextModel:
+    """Two classes in ascending order, and a score of exactly 0 on LIBSVM's side: its second label, or outside.
+
+    One last bit of rho moves that score, where an estimator would send it the other way.
+    """
+    is_descending = len(model.labels) == 2 and model.labels[0] > model.labels[1]
+    if is_descending or model.svm_type == "one_class":
+        model = replace(model, rho=np.nextafter(model.rho, np.inf))
+    return _swap_classes(model) if is_descending else model
+
+
+def _widened(function: DecisionFunction, columns: Indices, width: int) -> DecisionFunction:
+    """The same function for rows of this width, of which it reads `columns`."""
+    if not function.kernel.has_features:
+        return replace(function, support=columns[function.support])
+    vectors, coef = _dense_if_full(place_columns(function.vectors, columns, width)), function.coef
+    if coef is not None:
+        coef = place_columns(coef, columns, width)
+        coef = coef if sparse.issparse(vectors) else coef.toarray()
+    return replace(function, vectors=vectors, coef=coef)
+
+
+def _estimator(model: TextModel, function: DecisionFunction, n_features: int) -> Any:
+    kind = getattr(widemargin, ESTIMATOR_OF[model.svm_type])
+    estimator = kind(kernel=function.kernel.kernel, degree=model.degree, gamma=model.gamma, coef0=model.coef0)
+    estimator._adopt(function)
+    estimator.n_features_in_ = n_features
     if model.is_classifier:
-        fitted["classes_"] = model.labels
-    if len(model.probB):
-        fitted |= {"probability": True, "probA_": model.probA, "probB_": model.probB}
-    if model.kernel_type == "linear":
-        coef = by_pair(sign * model.coefficients, np.asarray(fitted["n_support_"])).T @ vectors
-        fitted["coef_"] = sparse.csr_array(coef).sorted_indices() if sparse.issparse(coef) else coef
-    vars(estimator).update(fitted)
-    record_kernel(estimator)
+        estimator.classes_, estimator.probability = model.labels, function.sigmoids is not None
     return estimator
 
 
 def from_estimator(estimator: Any, indices: Indices) -> TextModel:
     """The model of an estimator whose columns are these LIBSVM indices."""
-    fitted = estimator.kernel_params_
-    kernel_type = next((name for name, ours in KERNEL_OF.items() if ours == fitted["kernel"]), None)
+    function: DecisionFunction = estimator._fitted_function()
+    kernel = function.kernel
+    kernel_type = next((name for name, ours in KERNEL_OF.items() if ours == kernel.kernel), None)
     if kernel_type is None:
-        raise ValueError(f"LIBSVM has no kernel {fitted['kernel']!r}. It has {', '.join(KERNEL_OF.values())}.")
+        raise ValueError(f"LIBSVM has no kernel {kernel.kernel!r}. It has {', '.join(KERNEL_OF.values())}.")
     # A hard margin and a budget are C-SVC models too, with another way to choose C.
     matches = (name for name, ours in ESTIMATOR_OF.items() if isinstance(estimator, getattr(widemargin, ours)))
     labels = whole_labels(getattr(estimator, "classes_", np.empty(0)))
     if kernel_type == "precomputed":
-        vectors = sparse.csr_array(estimator.support_[:, None] + 1)
+        vectors = sparse.csr_array(function.support[:, None] + 1)
     else:
-        vectors = place_columns(estimator.support_vectors_, indices, indices.max() + 1)
-    coefficients, sign = estimator.dual_coef_, _sign(labels)
-    calibrated = hasattr(estimator, "predict_proba")
+        vectors = place_columns(function.vectors, indices, indices.max() + 1)
+    sigmoids = function.sigmoids if hasattr(estimator, "predict_proba") else None
     return TextModel(
         svm_type=next(matches, "c_svc"),
         kernel_type=kernel_type,
-        degree=fitted["degree"],
-        gamma=estimator.gamma_,
-        coef0=fitted["coef0"],
-        rho=-sign * estimator.intercept_,
+        degree=kernel.degree,
+        gamma=kernel.gamma,
+        coef0=kernel.coef0,
+        rho=-function.intercepts,
         labels=labels,
-        nr_sv=estimator.n_support_ if len(labels) else labels,
-        probA=estimator.probA_ if calibrated else np.empty(0),
-        probB=estimator.probB_ if calibrated else np.empty(0),
-        coefficients=sign * (coefficients.toarray() if sparse.issparse(coefficients) else coefficients),
+        nr_sv=function.n_support if len(labels) else labels,
+        probA=sigmoids.slopes if sigmoids else np.empty(0),
+        probB=sigmoids.offsets if sigmoids else np.empty(0),
+        coefficients=function.dual_coef.toarray() if sparse.issparse(function.dual_coef) else function.dual_coef,
         vectors=vectors,
     )
 
 
 def _dense_if_full(vectors: Matrix) -> Matrix:
     return vectors.toarray() if vectors.nnz > _DENSE_FROM * vectors.shape[0] * vectors.shape[1] else vectors
-
-
-def _sign(labels: Indices) -> float:
-    """With two classes, a positive score means the second here and the first in LIBSVM."""
-    return -1.0 if len(labels) == 2 else 1.0
 
 
 def _swap_classes(model: TextModel) -> TextModel:

@@ -4,12 +4,11 @@ The estimators couple pairwise probabilities exactly. LIBSVM stops the iteration
 method) early, which changes the most probable class of a close row, so `svm-predict` stops where it does.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.special import expit
 
-from widemargin.io.libsvm_text import DENSITY_MARKS, TextModel
+from widemargin.io.libsvm_text import DENSITY_MARKS
+from widemargin.model.decision_function import DecisionFunction
 from widemargin.runtime.arrays import Array, Matrix, Vector
 
 _LEAST_PROBABILITY, _TOLERANCE, _LEAST_SWEEPS = 1e-7, 0.005, 100
@@ -42,18 +41,19 @@ def one_class_probabilities(marks: Vector, scores: Vector) -> Array:
     return np.column_stack([normal, 1 - normal])
 
 
-def libsvm_probabilities(model: TextModel, estimator: Any, features: Matrix) -> Array:
-    """One column for each of the model's labels, from the estimator that `to_estimator` made of it."""
-    n_classes = len(model.labels)
-    estimator.set_params(decision_function_shape="ovo")
-    # With two classes the estimator's score is positive for its second, and LIBSVM's for its first.
-    sign = -1.0 if n_classes == 2 and estimator.classes_[0] == model.labels[0] else 1.0
-    parts, step = [], max(_VALUES_AT_ONCE // n_classes**2, 1)
-    for start in range(0, features.shape[0], step):
-        scores = sign * estimator.decision_function(features[start : start + step]).reshape(-1, len(model.rho))
-        first_wins = np.clip(expit(-scores * model.probA - model.probB), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
-        parts.append(np.hstack([first_wins, 1 - first_wins]) if n_classes == 2 else _couple(first_wins, n_classes))
-    return np.vstack(parts)
+def libsvm_probabilities(function: DecisionFunction, features: Matrix) -> Array:
+    """One column for each class of a function that has sigmoids."""
+    n_classes, sigmoids = function.n_classes, function.sigmoids
+    assert sigmoids is not None
+
+    def reduce(scores: Array) -> Array:
+        first_wins = np.clip(expit(sigmoids.logits(scores)), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
+        return np.hstack([first_wins, 1 - first_wins]) if n_classes == 2 else _couple(first_wins, n_classes)
+
+    step = max(_VALUES_AT_ONCE // n_classes**2, 1)
+    return np.vstack(
+        [function.apply(features[start : start + step], reduce) for start in range(0, features.shape[0], step)]
+    )
 
 
 def _couple(first_wins: Array, n_classes: int) -> Array:

@@ -3,6 +3,8 @@
 The probability of a pair's first class is 1 / (1 + exp(A·f + B)), where f is positive for that class and A < 0.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import expit
 
@@ -12,9 +14,21 @@ _SUREST = 1e-7  # Pair probabilities stay this far from 0 and 1, which keeps the
 _LEAD = 1e-9
 
 
-def probabilities(scores: Array, slopes: Vector, offsets: Vector, classes: int) -> Array:
+@dataclass(frozen=True)
+class Sigmoids:
+    """A and B for each pair."""
+
+    slopes: Vector
+    offsets: Vector
+
+    def logits(self, scores: Array) -> Array:
+        """From scores of shape (pairs, rows), the log-odds of each pair's first class, of shape (rows, pairs)."""
+        return -(self.slopes * scores.T + self.offsets)
+
+
+def probabilities(scores: Array, sigmoids: Sigmoids, classes: int) -> Array:
     """From scores of shape (pairs, rows), each positive for its pair's first class, an array of (rows, classes)."""
-    logits = -(slopes * scores.T + offsets)
+    logits = sigmoids.logits(scores)
     if classes == 2:
         return np.column_stack([expit(logits[:, 0]), expit(-logits[:, 0])])
     # Wu, Lin and Weng (2004), second method: minimise Σ (rⱼᵢ·pᵢ − rᵢⱼ·pⱼ)² over p that sum to 1.

@@ -18,6 +18,7 @@ from widemargin.runtime.threads import Threads, limited_blas
 if TYPE_CHECKING:
     from widemargin.operators.gpu.expansion import GpuExpansion
 
+OVERFLOW = "X has values so large that its scores overflow float64. Scale it as the training data was."
 _VALUES_AT_A_TIME = 2**22
 
 
@@ -84,10 +85,10 @@ class Scorer:
         return int(self._expansion.head_width) if len(self._support) else 1
 
     def _scores(self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
-        if not len(self._support):
-            sums: Any = np.zeros((len(intercepts), count_rows(X)))
-        elif self._coef is not None:
+        if self._coef is not None:
             sums = self._products(X, threads)
+        elif not len(self._support):
+            sums = np.zeros((len(intercepts), count_rows(X)))
         elif self._choice.has_features:
             return _finite(self._expansion.at(X, intercepts, tolerance, threads))
         else:
@@ -112,5 +113,5 @@ class Scorer:
 
 def _finite(scores: Array) -> Array:
     if not np.isfinite(scores).all():
-        raise ValueError("X has values so large that its scores overflow float64. Scale it as the training data was.")
+        raise ValueError(OVERFLOW)
     return scores

@@ -18,8 +18,10 @@ def one_vs_rest_scores(scores: Array, classes: int, zero_wins: bool = True) -> A
 
 def winners(scores: Array, classes: int, break_ties: bool) -> Array:
     """Each row's class with the most wins. A tie goes to the first, or with `break_ties` to the most confident."""
-    if classes == 2 or break_ties:
-        return winners_by_decision(scores[0] if classes == 2 else one_vs_rest_scores(scores, classes), break_ties)
+    if classes == 2:
+        return (scores[0] <= 0).view(np.int8)  # type: ignore[no-any-return]
+    if break_ties:
+        return one_vs_rest_scores(scores, classes).argmax(axis=1)  # type: ignore[no-any-return]
     return _tally(scores, classes, False)[0].argmax(axis=0)  # type: ignore[no-any-return]
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics import root_mean_squared_error, zero_one_loss
 from sklearn.model_selection import train_test_split
 from sklearn.pipeline import Pipeline
 
-from widemargin.estimators.base.state import fitted_kernel
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.plot import style
 from widemargin.plot.scene import unwrap
 

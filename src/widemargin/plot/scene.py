@@ -12,9 +12,9 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted, column_or_1d
 
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.estimators.base.kernel_machine import KernelMachine
 from widemargin.estimators.base.linear_model import LinearModel
-from widemargin.estimators.base.state import fitted_kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 
 _SCORES_AT_A_TIME = 2**22

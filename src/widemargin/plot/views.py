@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from widemargin.estimators.base.state import fitted_kernel
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.plot.scene import Scene, dense
 from widemargin.plot.style import literal
 from widemargin.runtime.arrays import Array, Vector

@@ -20,7 +20,7 @@ class Model(state.Versioned):
 
 def test_a_pickle_drops_caches_and_fills_in_newer_parameters():
     model = Model(C=3.0)
-    model.coef_, model._scorer, model._warm = [1], lambda: 0, lambda: 0
+    model.coef_, model._function_cache, model._warm = [1], lambda: 0, lambda: 0
     assert vars(pickle.loads(pickle.dumps(model))) == {"C": 3.0, "coef_": [1], "added_later": "default"}
 
 

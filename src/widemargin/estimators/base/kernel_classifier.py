@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
+from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.kernel_machine import KernelMachine
 from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.base.on_cluster import Classifier, lazy_on_dask
@@ -58,14 +58,12 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array:
         """The probability of each class, in the order of `classes_`. It needs `probability` set for the fit."""
-        self._fitted_scorer()
-        if not len(self.probA_):
+        if (sigmoids := self._fitted_function().sigmoids) is None:
             raise NotFittedError("predict_proba is not available when fitted with probability=False")
 
         def reduce(scores: Array) -> Array:
-            classes = len(self.classes_)
-            shares = probabilities(-scores if classes == 2 else scores, self.probA_, self.probB_, classes)
-            return consistent_with(shares, self._winners(scores)) if self.probability == "consistent" else shares
+            coupled = probabilities(scores, sigmoids, len(self.classes_))
+            return consistent_with(coupled, self._winners(scores)) if self.probability == "consistent" else coupled
 
         return self._apply(X, reduce)
 
@@ -81,13 +79,10 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
     @property
     def margin_(self) -> Vector:
         """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
-        scorer = self._fitted_scorer()
-        if self.kernel_params_["kernel"] == "linear":
-            squares = self.coef_.power(2) if sparse.issparse(self.coef_) else self.coef_**2
-            return reciprocal(np.sqrt(np.asarray(squares.sum(axis=1)).ravel()))
-        if not hasattr(self, "report_"):  # Read from a LIBSVM file: ‖w‖² = βᵀKβ.
-            sums = self._apply(self.support_vectors_, np.transpose, "full") - self.intercept_
-            return reciprocal(np.sqrt(np.maximum(scorer.weights.multiply(sums).sum(axis=0), 0)))
+        function = self._fitted_function()
+        # A report spares the kernel values between all the vectors. A model from a LIBSVM file has none.
+        if function.coef is not None or not hasattr(self, "report_"):
+            return reciprocal(function.norms(self.n_jobs))
         return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
@@ -95,7 +90,8 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         labels = self._labels(y, len(scores))[:, None]
         first, second = np.triu_indices(len(self.classes_), 1)
         signs = (labels == first).astype(np.int8) - (labels == second)
-        return tightest(scores, -signs if len(self.classes_) == 2 else signs, self.margin_)
+        n_classes = len(self.classes_)
+        return tightest(flip_if_binary(scores, n_classes), flip_if_binary(signs, n_classes), self.margin_)
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:
@@ -111,7 +107,7 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
 
         def reduce(scores: Array) -> Array:
             if len(scores) == 1:
-                return scores[0]  # type: ignore[no-any-return]
+                return flip_if_binary(scores[0], 2)  # type: ignore[no-any-return]
             return scores.T if self.decision_function_shape == "ovo" else one_vs_rest_scores(scores, len(self.classes_))
 
         return self._apply(X, reduce)

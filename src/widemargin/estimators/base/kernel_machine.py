@@ -1,10 +1,8 @@
 """What every kernel estimator shares: validation, the fit, fitted attributes and scoring."""
 
-import functools
-import operator
 import time
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -12,20 +10,19 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
+from widemargin.estimators.base.fitted_attributes import FunctionCache, attributes_of
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
-from widemargin.estimators.base.state import Versioned, record_kernel
+from widemargin.estimators.base.state import Versioned
 from widemargin.estimators.base.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
 from widemargin.model.coefficients import by_pair, pack
+from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.hyperplanes import stack_hyperplanes
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
-from widemargin.model.scorer import Scorer
-from widemargin.model.votes import one_class_wins_all
 from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
-from widemargin.runtime.threads import Threads
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.solvers.stopping import SMALL
@@ -58,6 +55,12 @@ class KernelMachine(Versioned, BaseEstimator):
     verbose: int
     warm_start: bool
     device: str
+    support_: Array
+    n_support_: Array
+    support_vectors_: Any
+    dual_coef_: Any
+    intercept_: Vector
+    gamma_: float
     kernel_params_: dict[str, Any]
     tol_: float
     _rules = KERNEL_RULES
@@ -153,73 +156,32 @@ class KernelMachine(Versioned, BaseEstimator):
         return X
 
     def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        classes = 1 if problems.classes is None else len(problems.classes)
-        labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
-        support, coefficients, counts = pack([(each.rows, each.beta) for each in models], labels, classes)
-        sign = -1.0 if classes == 2 else 1.0  # With two classes, a positive score means the second.
-        in_storage = _sparse_like_scikit_learn if holds_sparse(X) and problems.data.choice.has_features else np.asarray
-        self.support_, self.n_support_ = support.astype(np.int32), counts.astype(np.int32)
-        if callable(self.kernel):
-            self.support_vectors_ = take_rows(X, support)
-        elif self.kernel == "precomputed":
-            self.support_vectors_ = np.empty((0, 0))
-        else:
-            self.support_vectors_ = in_storage(_in_float64(X, support))
-        self.dual_coef_ = in_storage(sign * coefficients + 0.0)
-        self.intercept_ = sign * np.array([machine.intercept for machine in models])
-        if self.kernel == "linear":
-            known, beta = [model.coef for model in models], functools.partial(by_pair, coefficients, counts)
-            self.__dict__["coef_"] = in_storage(sign * stack_hyperplanes(known, beta, self.support_vectors_))
-        self.gamma_ = problems.data.choice.gamma
-        record_kernel(self)
+        self._adopt(_joined(X, problems, models, self.tol))
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
-        self.report_ = combine([machine.report for machine in models], seconds)
+        self.report_ = combine([model.report for model in models], seconds)
         self.fit_status_ = int(self.report_.status != "converged")
-        steps = [machine.report.iterations for machine in models]
-        self.n_iter_: Any = np.minimum(steps, 2**31 - 1).astype(np.int32) if classes > 1 else steps[0]
-        self._scorer = self._new_scorer(), self._scorer_sources()
+        steps = [model.report.iterations for model in models]
+        self.n_iter_: Any = steps[0] if problems.classes is None else np.minimum(steps, 2**31 - 1).astype(np.int32)
 
-    def _new_scorer(self) -> Scorer:
-        choice = KernelChoice(**self.kernel_params_, gamma=self.gamma_, device=self.device)
-        coef = self.__dict__.get("coef_")
-        weights = functools.partial(by_pair, self.dual_coef_, self.n_support_)
-        settled = functools.partial(one_class_wins_all, len(self.n_support_)) if len(self.n_support_) > 2 else None
-        return Scorer(choice, self.support_vectors_, self.support_, weights, coef, settled)
+    def _adopt(self, function: DecisionFunction) -> None:
+        """Become the fitted estimator that scores with this function."""
+        self.__dict__.update(attributes_of(function))
+        self._function_cache = FunctionCache()  # scikit-learn forbids a prediction to add an attribute.
 
-    def _fitted_scorer(self) -> Scorer:
+    def _fitted_function(self) -> DecisionFunction:
         if "support_" not in self.__dict__:
             raise NotFittedError(f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first.")
-        if self.n_support_.sum() != len(self.support_):
-            raise ValueError(f"The internal representation of {type(self).__name__} was altered: fit it again.")
-        # A copy builds its scorer from the attributes, so one that was assigned must take effect here too.
-        sources = self._scorer_sources()
-        if "_scorer" not in self.__dict__ or not all(map(operator.is_, sources, self._scorer[1])):
-            self._scorer = self._new_scorer(), sources
-        return self._scorer[0]
-
-    def _scorer_sources(self) -> tuple[Any, ...]:
-        return self.dual_coef_, self.support_vectors_, self.gamma_, self.kernel_params_, self.device
+        if "_function_cache" not in self.__dict__:  # Copies and saved models come without.
+            self._function_cache = FunctionCache()
+        return self._function_cache.get(self)
 
     def _previous_coefficients(self) -> list[Coefficients]:
-        if not self.warm_start or "support_" not in self.__dict__:
-            return []
-        weights = self._fitted_scorer().weights * (-1.0 if len(self.n_support_) == 2 else 1.0)
-        pieces = (
-            np.split(self.support_[weights.indices], weights.indptr[1:-1]),
-            np.split(weights.data, weights.indptr[1:-1]),
-        )
-        return list(zip(*pieces, strict=True))
+        return self._fitted_function().pairs() if self.warm_start and "support_" in self.__dict__ else []
 
-    def _apply(
-        self, X: Any, reduce: Callable[[Array], Array], accuracy: Literal["sign", "tol", "full"] = "tol"
-    ) -> Array:
-        """Score `X`, and let `reduce` turn scores of shape (pairs, rows) into results by row."""
-        scorer = self._fitted_scorer()
-        X = self._checked(X, reset=False)
-        with Threads(self.n_jobs) as threads:
-            return scorer.apply(
-                X, self.intercept_, {"sign": None, "tol": self.tol_, "full": 0.0}[accuracy], threads, reduce
-            )
+    def _apply(self, X: Any, reduce: Callable[[Array], Array], accuracy: Accuracy = "tol") -> Array:
+        """`DecisionFunction.apply` for rows that have yet to be validated."""
+        function = self._fitted_function()
+        return function.apply(self._checked(X, reset=False), reduce, accuracy, self.n_jobs)
 
     @property
     def coef_(self) -> Any:
@@ -236,6 +198,25 @@ class KernelMachine(Versioned, BaseEstimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         tags.input_tags.positive_only = self.kernel == "chi2"
         return tags
+
+
+def _joined(X: Any, problems: OneVsOne, models: Sequence[BinaryModel], tol: float) -> DecisionFunction:
+    """The decision function of all the pairs' models, stored as X is."""
+    kernel = problems.data.choice
+    classes = 1 if problems.classes is None else len(problems.classes)
+    labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
+    support, dual_coef, n_support = pack([(model.rows, model.beta) for model in models], labels, classes)
+    in_storage = _sparse_like_scikit_learn if holds_sparse(X) and kernel.has_features else np.asarray
+    if kernel.has_features:
+        vectors = in_storage(_in_float64(X, support))
+    else:
+        vectors = take_rows(X, support) if callable(kernel.kernel) else np.empty((0, 0))
+    coef = None
+    if kernel.kernel == "linear":
+        known = [model.coef for model in models]
+        coef = in_storage(stack_hyperplanes(known, lambda: by_pair(dual_coef, n_support), vectors))
+    intercepts = np.array([model.intercept for model in models])
+    return DecisionFunction(kernel, vectors, support, n_support, in_storage(dual_coef), intercepts, tol, coef)
 
 
 def _in_float64(X: Any, rows: Array) -> Any:

@@ -7,9 +7,12 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.parameters import FLAG, NONE, POSITIVE, RULES, one_of
 from widemargin.estimators.base.state import Versioned
 from widemargin.estimators.base.validation import check_rows, frame_values
+from widemargin.model.decision_function import DecisionFunction
+from widemargin.model.scorer import OVERFLOW
 from widemargin.operators.features.scores import check_width, score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
@@ -51,6 +54,20 @@ class LinearModel(Versioned, BaseEstimator):
             self.coef_ = self.coef_.toarray()
         return self
 
+    def _fitted_function(self) -> DecisionFunction:
+        """The model as one value. `_scores` does without it: building one takes as long as scoring a row."""
+        check_is_fitted(self)
+        n_classes = len(getattr(self, "classes_", [None]))
+        coef = (
+            sparse.csr_array(self.coef_.reshape(-1, self.coef_.shape[-1]))
+            if sparse.issparse(self.coef_)
+            else self._weights()
+        )
+        intercepts = np.full(coef.shape[0], self.intercept_, np.float64)
+        return DecisionFunction.of_hyperplanes(
+            flip_if_binary(coef, n_classes), flip_if_binary(intercepts, n_classes), n_classes
+        )
+
     def _scores(self, X: Any, winners: bool = False) -> Array:
         """Each row's score on each hyperplane or, with `winners`, the place of its class."""
         if not hasattr(self, "coef_"):
@@ -64,9 +81,7 @@ class LinearModel(Versioned, BaseEstimator):
             rows, weights = self._unchecked_rows(X), np.atleast_2d(np.asarray(self.coef_, np.float64))
         if (scores := score_rows(rows, weights, self.intercept_, self.n_jobs, winners)) is None:
             check_rows(self, X, reset=False)  # It names the fault, if that is in X.
-            raise ValueError(
-                "X has values so large that its scores overflow float64. Scale it as the training data was."
-            )
+            raise ValueError(OVERFLOW)
         return scores
 
     def _unchecked_rows(self, X: Any) -> Matrix:

@@ -13,7 +13,7 @@ from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
-from widemargin.estimators.base.state import fitted_kernel
+from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.estimators.base.validation import check_labels, check_weights
 from widemargin.operators.cluster.rows import ShardedRows, sharded
 from widemargin.operators.cluster.shard import Shard, is_collection

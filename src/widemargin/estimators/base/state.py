@@ -12,7 +12,7 @@ from typing import Any
 
 STATE_VERSION = 2
 _VERSION_KEY = "_state_version"
-_CACHES = ("_scorer", "_warm")
+_CACHES = ("_function_cache", "_warm")
 
 
 def state_of(model: object) -> dict[str, Any]:
@@ -44,11 +44,6 @@ def record_kernel(model: Any) -> None:
     """Keep the parameters that scores depend on beside the coefficients, where `set_params` cannot part them."""
     model.kernel_params_ = {"kernel": model.kernel, "degree": model.degree, "coef0": model.coef0}
     model.tol_ = model.tol
-
-
-def fitted_kernel(model: object) -> Any:
-    """The kernel that a model was fitted with, or else is set to use. None if it has none."""
-    return getattr(model, "kernel_params_", {"kernel": getattr(model, "kernel", None)})["kernel"]
 
 
 @cache

@@ -15,6 +15,7 @@ from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 
+from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.on_cluster import RowsElsewhere
 from widemargin.estimators.base.validation import class_weights
 from widemargin.estimators.search.held_out import HeldOutModel
@@ -171,7 +172,7 @@ class CrossValidation:
         def reduce(scores: Array) -> Array:
             if classes > 2:
                 return one_vs_rest_scores(scores, classes, zero_wins=False)
-            return (-scores if classes else scores).ravel()
+            return flip_if_binary(scores[0], classes)  # type: ignore[no-any-return]
 
         tolerance = None if self._signs_suffice else self._template.tol
         return held_out.scores(number, self._splits[number][1], reduce, tolerance)
