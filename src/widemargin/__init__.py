@@ -72,5 +72,13 @@ def _imported(module: str) -> Any:
         raise ImportError(f"widemargin.{module} failed to load: {error}") from error
 
 
+def _new(name: str) -> Any:
+    """An empty object of one of our saved classes. Pickles name this function, so it may never move."""
+    state = _imported("runtime.state")
+    if name not in state.SAVED_CLASSES:
+        raise ValueError(f"This pickle holds a {name} from a newer widemargin. Upgrade widemargin to open it.")
+    return object.__new__(state.saved_class(name))
+
+
 def __dir__() -> list[str]:
     return __all__

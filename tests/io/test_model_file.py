@@ -15,7 +15,7 @@ from sklearn.svm import SVC as ForeignSVC
 
 import widemargin
 from tests.io.saved.make import X, answers, fitted_models, y
-from widemargin.io.documents import ESTIMATORS
+from widemargin.runtime.state import ESTIMATORS
 
 SAVED = Path(__file__).parent / "saved"
 
@@ -139,7 +139,7 @@ def rewrite(path, change_document=None, **arrays):
     ("change", "message"),
     [
         (lambda document: document.update(version=99), "saved by a newer widemargin"),
-        (lambda document: document["model"].update({"class": "Path"}), "not one of widemargin's classes"),
+        (lambda document: document["model"].update({"class": "Popen"}), "not one of widemargin's classes"),
         (lambda document: document["model"]["state"].update(predict=1), "no attribute 'predict'"),
         (lambda document: document["model"]["state"].update(n_features_in_=2), "support_vectors_"),
         (lambda document: document["model"]["state"].update(degree=-1), "degree"),

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import KernelClassifier
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES
-from widemargin.estimators.base.parameters import NONE, NOT_NEGATIVE, keep_parameters
+from widemargin.estimators.base.parameters import NONE, NOT_NEGATIVE
 from widemargin.training.formulations.budget import BudgetModel, SlackBudget
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.task import BinaryModel, Formulation
@@ -30,8 +30,6 @@ class BudgetSVC(KernelClassifier):
     {parameters}
     """
 
-    budget: float | None
-    fit_intercept: bool
     _rules = KERNEL_RULES | {"budget": NOT_NEGATIVE | NONE}
 
     def __init__(
@@ -58,7 +56,26 @@ class BudgetSVC(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        keep_parameters(locals())
+        self.budget = budget
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
 
     def _formulation(self) -> Formulation:
         return SlackBudget(self.budget, self.fit_intercept)

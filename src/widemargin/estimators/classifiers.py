@@ -8,7 +8,6 @@ import numpy as np
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import KernelClassifier
-from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.runtime.arrays import Vector
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin
@@ -28,9 +27,6 @@ class SVC(KernelClassifier):
         The price of slack. A larger C narrows the margin; ``float("inf")`` is the hard margin.
     {parameters}
     """
-
-    C: float
-    fit_intercept: bool
 
     def __init__(
         self,
@@ -56,7 +52,26 @@ class SVC(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        keep_parameters(locals())
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
 
     def _formulation(self) -> Formulation:
         return HardMargin(self.fit_intercept) if math.isinf(self.C) else SoftMargin(self.C, self.fit_intercept)
@@ -73,8 +88,6 @@ class MaxMarginClassifier(KernelClassifier):
     ----------
     {parameters}
     """
-
-    fit_intercept: bool
 
     def __init__(
         self,
@@ -99,7 +112,25 @@ class MaxMarginClassifier(KernelClassifier):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        keep_parameters(locals())
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
 
     def _formulation(self) -> Formulation:
         return HardMargin(self.fit_intercept)
@@ -120,8 +151,6 @@ class NuSVC(KernelClassifier):
         is support vectors. It cannot exceed twice the smaller class's share.
     {parameters}
     """
-
-    nu: float
 
     def __init__(
         self,
@@ -146,7 +175,25 @@ class NuSVC(KernelClassifier):
         break_ties: bool = False,
         random_state: Any = None,
     ) -> None:
-        keep_parameters(locals())
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
 
     def _formulation(self) -> Formulation:
         return NuClassification(self.nu)

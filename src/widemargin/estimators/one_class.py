@@ -9,7 +9,6 @@ from sklearn.base import OutlierMixin
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_machine import KernelMachine
 from widemargin.estimators.base.on_cluster import lazy_on_dask
-from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.training.formulations.one_class import OneClass
 from widemargin.training.multiclass.one_vs_one import OneVsOne
@@ -26,8 +25,6 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         At most this share of the training weight is flagged, and at least this share is support vectors.
     {parameters}
     """
-
-    nu: float
 
     def __init__(
         self,
@@ -47,7 +44,20 @@ class OneClassSVM(OutlierMixin, KernelMachine):
         warm_start: bool = False,
         device: str = "cpu",
     ) -> None:
-        keep_parameters(locals())
+        self.nu = nu
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
 
     def _formulation(self) -> Formulation:
         return OneClass(self.nu)

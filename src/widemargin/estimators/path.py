@@ -12,11 +12,12 @@ from widemargin.estimators.base.validation import warn_of_shortfall
 from widemargin.estimators.classifiers import SVC
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import running
+from widemargin.runtime.state import Versioned
 from widemargin.training.multiclass.centroids import complete
 
 
 @dataclass(frozen=True)
-class Path:
+class Path(Versioned):
     """What `svc_path` returns. Everything is in the order of `Cs`, and iterating gives the models.
 
     Attributes

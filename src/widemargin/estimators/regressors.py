@@ -6,7 +6,7 @@ from typing import Any
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES, KernelMachine
 from widemargin.estimators.base.on_cluster import Regressor, lazy_on_dask
-from widemargin.estimators.base.parameters import POSITIVE, keep_parameters
+from widemargin.estimators.base.parameters import POSITIVE
 from widemargin.estimators.base.validation import check_targets
 from widemargin.runtime.arrays import Vector
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
@@ -40,8 +40,6 @@ class SVR(KernelRegressor):
     {parameters}
     """
 
-    epsilon: float
-
     def __init__(
         self,
         *,
@@ -61,7 +59,21 @@ class SVR(KernelRegressor):
         warm_start: bool = False,
         device: str = "cpu",
     ) -> None:
-        keep_parameters(locals())
+        self.C = C
+        self.epsilon = epsilon
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
 
     def _formulation(self) -> Formulation:
         return EpsilonSVR(self.C, self.epsilon)
@@ -82,7 +94,6 @@ class NuSVR(KernelRegressor):
     {parameters}
     """
 
-    nu: float
     _rules = KERNEL_RULES | {"C": POSITIVE}
 
     def __init__(
@@ -104,7 +115,21 @@ class NuSVR(KernelRegressor):
         warm_start: bool = False,
         device: str = "cpu",
     ) -> None:
-        keep_parameters(locals())
+        self.nu = nu
+        self.C = C
+        self.kernel = kernel
+        self.degree = degree
+        self.gamma = gamma
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
 
     def _formulation(self) -> Formulation:
         return NuRegression(self.C, self.nu)

@@ -9,7 +9,6 @@ from sklearn.utils.metaestimators import available_if
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import wants_probabilities
 from widemargin.estimators.base.on_cluster import Classifier, Regressor
-from widemargin.estimators.base.parameters import keep_parameters
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.search.kernel_search import KernelSearch
@@ -73,7 +72,28 @@ class SVCCV(Classifier, KernelSearch):
         random_state: Any = None,
         fit_intercept: bool = True,
     ) -> None:
-        keep_parameters(locals())
+        self.Cs = Cs
+        self.gammas = gammas
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
+        self.probability = probability
+        self.class_weight = class_weight
+        self.decision_function_shape = decision_function_shape
+        self.break_ties = break_ties
+        self.random_state = random_state
+        self.fit_intercept = fit_intercept
 
     def decision_function(self, X: Any) -> Array:
         """The best model's scores."""
@@ -124,7 +144,6 @@ class SVRCV(Regressor, KernelSearch):
     """
 
     _model_class = SVR
-    epsilons: Any
 
     def __init__(
         self,
@@ -147,7 +166,23 @@ class SVRCV(Regressor, KernelSearch):
         warm_start: bool = False,
         device: str = "cpu",
     ) -> None:
-        keep_parameters(locals())
+        self.Cs = Cs
+        self.gammas = gammas
+        self.epsilons = epsilons
+        self.cv = cv
+        self.scoring = scoring
+        self.kernel = kernel
+        self.degree = degree
+        self.coef0 = coef0
+        self.tol = tol
+        self.shrinking = shrinking
+        self.cache_size = cache_size
+        self.verbose = verbose
+        self.max_iter = max_iter
+        self.max_time = max_time
+        self.n_jobs = n_jobs
+        self.warm_start = warm_start
+        self.device = device
 
     @property
     def epsilon_(self) -> float:

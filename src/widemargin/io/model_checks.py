@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.estimators.base.parameters import RULES, check_parameters
-from widemargin.io.documents import ESTIMATORS
+from widemargin.runtime.state import ESTIMATORS
 from widemargin.solvers.report import Report
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.model import PreparedModel

@@ -13,11 +13,11 @@ from typing import IO, Any
 import numpy as np
 
 from widemargin import __version__
-from widemargin.estimators.base.state import STATE_VERSION, check_version
-from widemargin.io.documents import ESTIMATORS, decode, encode, is_listed
 from widemargin.io.files import PathLike, replacing
 from widemargin.io.model_checks import check_model
+from widemargin.io.serialisation import decode, encode
 from widemargin.runtime.arrays import Array
+from widemargin.runtime.state import ESTIMATORS, STATE_VERSION, check_version, is_listed
 
 _FORMAT, _DOCUMENT = "widemargin model", "model.json"
 # Whatever a wrong value in the file can raise while it is decoded and checked.

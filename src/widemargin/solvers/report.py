@@ -5,13 +5,15 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Literal
 
+from widemargin.runtime.state import Versioned
+
 Status = Literal["converged", "max_iter", "max_time", "stalled"]
 Verification = Literal["float64", "audit"]
 _FROM_BEST_TO_WORST: tuple[Status, ...] = ("converged", "stalled", "max_iter", "max_time")
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(Versioned):
     """The certificate of a fit, as `model.report_`.
 
     With several classes, the objectives and iterations are sums over `pairs`, and the status, gap and violation are

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.state import Versioned
 from widemargin.tables.schema import Schema, SparseSchema
 from widemargin.tables.vocabulary import BLANK
 

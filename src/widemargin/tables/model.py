@@ -6,8 +6,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.state import Versioned
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema
 from widemargin.tables.table import MOST_COLUMNS, AnyTable, SparseTable, Table, from_frame, labelled_part

@@ -8,9 +8,9 @@ from typing import Literal
 
 import numpy as np
 
-from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.sparse_columns import select_columns
+from widemargin.runtime.state import Versioned
 from widemargin.tables import cells
 from widemargin.tables.table import AnyTable, SparseTable, Table, count, listing, numbered
 from widemargin.tables.typed import without_types

@@ -8,8 +8,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.state import Versioned
 from widemargin.tables import cells
 from widemargin.tables.cells import Words
 from widemargin.tables.inference import holds_numbers, repeats_like_categories

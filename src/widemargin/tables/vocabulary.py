@@ -8,8 +8,8 @@ from decimal import Context, Decimal
 from functools import cached_property
 from typing import Self
 
-from widemargin.estimators.base.state import Versioned
 from widemargin.runtime.arrays import Indices
+from widemargin.runtime.state import Versioned
 from widemargin.tables.cells import Words, is_plain_number
 from widemargin.tables.table import listing, tidy
 

@@ -13,7 +13,7 @@ import pyarrow as pa
 from scipy import sparse
 
 import widemargin
-from widemargin.estimators.base.state import STATE_VERSION
+from widemargin.runtime.state import STATE_VERSION
 from widemargin.tables.examples import gather
 from widemargin.tables.fitting import train
 from widemargin.tables.recipe import Recipe

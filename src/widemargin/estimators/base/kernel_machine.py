@@ -13,7 +13,6 @@ from sklearn.exceptions import NotFittedError
 from widemargin.estimators.base.fitted_attributes import FunctionCache, attributes_of
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
-from widemargin.estimators.base.state import Versioned
 from widemargin.estimators.base.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
 from widemargin.model.coefficients import by_pair, pack
 from widemargin.model.decision_function import Accuracy, DecisionFunction
@@ -23,6 +22,7 @@ from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
+from widemargin.runtime.state import Versioned
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.solvers.stopping import SMALL
@@ -167,6 +167,11 @@ class KernelMachine(Versioned, BaseEstimator):
         """Become the fitted estimator that scores with this function."""
         self.__dict__.update(attributes_of(function))
         self._function_cache = FunctionCache()  # scikit-learn forbids a prediction to add an attribute.
+
+    def _upgrade(self, version: int) -> None:
+        if version < 2 and "support_" in self.__dict__:  # These models read their kernel from their parameters.
+            self.kernel_params_ = {"kernel": self.kernel, "degree": self.degree, "coef0": self.coef0}
+            self.tol_ = self.tol
 
     def _fitted_function(self) -> DecisionFunction:
         if "support_" not in self.__dict__:

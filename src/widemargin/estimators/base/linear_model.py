@@ -9,13 +9,13 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.parameters import FLAG, NONE, POSITIVE, RULES, one_of
-from widemargin.estimators.base.state import Versioned
 from widemargin.estimators.base.validation import check_rows, frame_values
 from widemargin.model.decision_function import DecisionFunction
 from widemargin.model.scorer import OVERFLOW
 from widemargin.operators.features.scores import check_width, score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.state import Versioned
 from widemargin.solvers.report import Report
 from widemargin.training.multiclass.one_vs_rest import Hyperplanes, Options
 

@@ -66,11 +66,6 @@ RULES: dict[str, Rule] = {
 }
 
 
-def keep_parameters(arguments: dict[str, Any]) -> None:
-    """Store a constructor's `locals()` as scikit-learn requires: each parameter unchanged, under its own name."""
-    vars(arguments["self"]).update({name: value for name, value in arguments.items() if name != "self"})
-
-
 def check_parameters(estimator: object, rules: Mapping[str, Rule] = RULES) -> None:
     """Refuse the first of the estimator's parameters that breaks its rule."""
     for name, value in vars(estimator).items():

@@ -15,12 +15,12 @@ from sklearn.exceptions import NotFittedError
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import NONE, Rule, check_parameters, number
-from widemargin.estimators.base.state import Versioned
 from widemargin.estimators.base.validation import all_or_nothing, warn_unless_converged
 from widemargin.estimators.search.cross_validation import CrossValidation
 from widemargin.estimators.search.scoring import router_of
 from widemargin.runtime.arrays import Array
 from widemargin.runtime.job import running
+from widemargin.runtime.state import Versioned
 from widemargin.solvers.report import combine
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.search import Candidate, ParameterRange, best_of, search

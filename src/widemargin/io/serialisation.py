@@ -1,44 +1,20 @@
-"""Objects to JSON plus a list of arrays, and back. Reading builds only the classes listed here and runs no code."""
+"""Objects to JSON and a list of arrays, and back. Reading builds only our own listed classes, and runs no code."""
 
 import math
 from collections.abc import Mapping
-from importlib import import_module
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from widemargin.estimators.base.fitted_attributes import fitted_kernel
-from widemargin.estimators.base.state import parameters_of, restore, state_of
 from widemargin.runtime.arrays import Array
+from widemargin.runtime.state import SAVED_CLASSES, is_listed, parameters_of, restore, saved_class, state_of
 
-ESTIMATORS = (
-    "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "MaxMarginClassifier", "BudgetSVC",
-    "LinearSVC", "LinearSVR", "SVCCV", "SVRCV",
-)  # fmt: skip
-# These names are part of the file format: a class that moves or is renamed keeps its entry.
-_HOMES = dict.fromkeys((*ESTIMATORS, "Report"), "widemargin") | {
-    "PreparedModel": "widemargin.tables.model",
-    "Schema": "widemargin.tables.schema",
-    "SparseSchema": "widemargin.tables.schema",
-    "Column": "widemargin.tables.schema",
-    "Encoder": "widemargin.tables.encoders",
-    "SparseEncoder": "widemargin.tables.encoders",
-    "Target": "widemargin.tables.target",
-    "Vocabulary": "widemargin.tables.vocabulary",
-}
 # These steer a fit, and no prediction depends on them. They are stored only if they are plain values.
 _STEERING = ("cv", "scoring", "random_state")
 # These are stored as 0, so that the same fit gives the same file. The last four are keys of `cv_results_`.
 _TIMINGS = ("seconds", "refit_time_", "mean_fit_time", "std_fit_time", "mean_score_time", "std_score_time")
-
-
-def _listed_class(name: str) -> Any:
-    return getattr(import_module(_HOMES[name]), name)
-
-
-def is_listed(value: object) -> bool:
-    return type(value).__name__ in _HOMES and type(value) is _listed_class(type(value).__name__)
 
 
 def encode(value: Any, arrays: list[Array]) -> Any:
@@ -128,9 +104,9 @@ def decode(value: Any, arrays: list[Array], version: int) -> Any:
 
 
 def _build(name: str, state: dict[str, Any], version: int) -> Any:
-    if name not in _HOMES:
+    if name not in SAVED_CLASSES:
         raise ValueError(f"{name!r} is not one of widemargin's classes")
-    kind = _listed_class(name)
+    kind = saved_class(name)
     if foreign := [key for key in state if not _may_hold(kind, key)]:
         raise ValueError(f"{name} has no attribute {foreign[0]!r}")
     model = object.__new__(kind)
