@@ -22,6 +22,10 @@ def padded(count: int, itemsize: int) -> int:
     return -(-count // step) * step
 
 
+def block_bytes(rows: int, columns: int, dtype: np.dtype[Any]) -> int:
+    return rows * padded(columns, dtype.itemsize) * dtype.itemsize
+
+
 def empty_block(rows: int, columns: int, dtype: np.dtype[Any]) -> Array:
     """Room for a matrix whose rows are padded for vector loads. Whoever fills it leaves the padding finite."""
     width = padded(columns, dtype.itemsize)

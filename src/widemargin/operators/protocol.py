@@ -5,10 +5,10 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 import numpy as np
 
+from widemargin.operators.kernel.gram import Gram
 from widemargin.runtime.arrays import Array, Indices, Vector
 
 Product: TypeAlias = Callable[[Indices, Vector], Vector]
-RowWriter: TypeAlias = Callable[[Indices, Array, Indices], None]
 Location: TypeAlias = Literal["host", "device", "cluster"]
 
 # The rounding error of a score, over ‖β∘column_scales‖·row_scale. Measured, not proved: see docs/architecture.md.
@@ -48,12 +48,13 @@ class Kernel(Protocol):
     def in_float64(self) -> "Kernel": ...
 
     def block(self, rows: Indices) -> Array:
-        """The Gram matrix of a few rows, laid out by `blocks.empty_block`."""
+        """The Gram matrix of a few rows, laid out by `blocks.empty_block`. It may be shared: do not write to it."""
 
-    def row_writer(self, rows: Indices) -> RowWriter | None:
-        """A function of (places, stored, slots) that sets stored[slots] = K[rows[places], rows].
+    def block_on_demand(self, rows: Indices) -> Gram | None:
+        """The same matrix, with room for some or all of its rows, which are computed as they are asked for.
 
-        None where a block's rows are not worth computing a few at a time.
+        None where rows are not worth computing a few at a time. It may be the cache itself, so drop it before the
+        next product.
         """
 
     def restrict(self, rows: Indices) -> Product:

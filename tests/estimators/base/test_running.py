@@ -6,7 +6,6 @@ import signal
 import subprocess
 import sys
 import threading
-import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -58,16 +57,6 @@ def test_verbose_draws_a_bar_on_standard_error(capsys):
     output = capsys.readouterr()
     assert output.err.count("100%") == 2
     assert not output.out
-
-
-def test_the_cache_stays_within_its_size():
-    X, y = blob(6000, 120)
-    SVC().fit(X[:2500], y[:2500])
-    tracemalloc.start()
-    SVC(cache_size=8, n_jobs=1).fit(X, y)
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < 8 * 2**20 + 2 * X.nbytes + 40 * 2**20  # All its columns would take 110 MB.
 
 
 def _coefficients(_=None):

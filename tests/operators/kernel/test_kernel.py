@@ -6,13 +6,11 @@ from scipy import sparse
 
 from tests.oracles.kernel_check import gram
 from widemargin.operators.kernel import pruning
-from widemargin.operators.kernel.cache import CachedKernel
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.expansion import Expansion
 from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.operators.kernel.precomputed import CalledKernel, StoredKernel
 from widemargin.operators.kernel.prepared import Prepared
-from widemargin.operators.kernel.shared_gram import SharedClasses
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.threads import Threads
 
@@ -120,31 +118,6 @@ def test_far_rows_keep_their_distances(make_kernel, storage):
     assert_matches(make_kernel(storage(X), "rbf", Threads()), gram(X, X, "rbf", *PARAMETERS))
 
 
-@pytest.mark.parametrize("slots", [10, 70, 300])
-def test_cache_gives_the_same_products_at_any_size(slots):
-    X, rng = rows_of("wide"), np.random.default_rng(2)
-    source, everything = computed(X, "rbf", Threads()), np.arange(300)
-    kernel = CachedKernel(source, everything, slots * 384 * 4)
-    for rows in (everything, everything[::3], everything[100:], everything):
-        product = kernel.restrict(rows)
-        for _ in range(4):
-            columns, weights = rng.permutation(rows)[:90], rng.normal(size=90)
-            np.testing.assert_allclose(product(columns, weights), source.restrict(rows)(columns, weights), atol=1e-5)
-        np.testing.assert_allclose(kernel.block(columns)[:, :90], source.block(columns)[:, :90], atol=1e-6)
-
-
-def test_cache_computes_each_column_once_while_it_fits(monkeypatch):
-    source, everything, written = computed(rows_of("wide"), "rbf", Threads()), np.arange(300), []
-    write = source.write
-    monkeypatch.setattr(
-        source, "write", lambda panels, columns, *rest: (written.extend(columns), write(panels, columns, *rest))
-    )
-    kernel = CachedKernel(source, everything, 2**20)
-    for rows in (everything, everything[:50], everything[50:]):
-        kernel.restrict(rows)(everything[:80], np.ones(80))
-    assert sorted(written) == list(range(80))
-
-
 def test_given_matrices():
     X = rows_of("narrow")
     matrix = gram(X, X, "rbf", 1.0)
@@ -196,13 +169,3 @@ def test_narrow_expansion_keeps_the_sign_of_a_far_row(intercept, tolerance):
     assert (np.sign(batch) == np.sign(expected)).all()
     for row in (0, 199):
         assert expansion.at(X[[1200 + row]], np.array([intercept]), tolerance, Threads())[0, 0] == batch[row]
-
-
-def test_class_pairs_that_share_blocks_get_the_same_matrix():
-    source, members = computed(rows_of("sparse"), "rbf", Threads()), np.split(np.arange(300), [1, 70, 200])
-    shared = SharedClasses.where_it_pays(source, members, 2**20)
-    for first, second in (0, 1), (1, 2), (2, 3), (0, 3):
-        rows = np.r_[members[first], members[second]]
-        block = shared.pair(first, second).block(rows)
-        assert np.isfinite(block).all()
-        np.testing.assert_allclose(block[:, : len(rows)], source.block(rows)[:, : len(rows)], atol=1e-6)

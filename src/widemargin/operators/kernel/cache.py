@@ -1,103 +1,148 @@
-"""Keep kernel columns in memory, where one costs much more to compute than to read."""
+"""Keep one problem's kernel rows in memory, where a value costs much more to compute than to read.
+
+As in LIBSVM (Chang and Lin, 2011, section 5.2), rows get shorter as the solver sets variables aside. Here the oldest
+row is evicted, not the least recently used, so that the rows of one product are written side by side.
+"""
 
 import itertools
+from functools import cached_property
 
 import numpy as np
 
-from widemargin.operators.blocks import combine, gather, padded
+from widemargin.operators.blocks import combine, gather, gather_into, padded
 from widemargin.operators.kernel.computed import ComputedKernel
+from widemargin.operators.kernel.gram import Gram
 from widemargin.operators.kernel.prepared import KernelOnFeatures
-from widemargin.operators.protocol import Kernel, Location, Product, RowWriter
+from widemargin.operators.protocol import Kernel, Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.simd import aligned
 
-# In multiply-adds a value. Below it, touching fresh memory and reading it back cost more than computing again.
-_WORTH_CACHING = 100
 _FEWEST_SLOTS = 64
 
 
-def wanted_bytes(kernel: Kernel, rows: int, budget: int) -> int:
-    """The most memory that a cache for a problem of this many rows may take; 0 if it would not pay."""
-    if not isinstance(kernel, ComputedKernel) or kernel.cost * 4 / kernel.dtype.itemsize < _WORTH_CACHING:
-        return 0
-    return min(budget, rows * padded(rows, kernel.dtype.itemsize) * kernel.dtype.itemsize)
-
-
-def cached(kernel: Kernel, rows: Indices, budget: int) -> Kernel:
-    """`kernel`, for problems on `rows`, with a cache if one pays."""
-    size = wanted_bytes(kernel, len(rows), budget)
-    return CachedKernel(kernel, rows, size) if size and isinstance(kernel, ComputedKernel) else kernel
-
-
 class CachedKernel(KernelOnFeatures):
-    """Columns, keyed by original row, in a ring of slots whose pages are touched only as they fill.
+    """`source`, with `size` bytes for rows of the Gram matrix of `rows`. It serves one thread at a time.
 
-    Each column covers the *home* rows. While everything fits, home stays the whole problem, so that shrinking and
-    restoring reuse the same columns. Once the ring has wrapped, home follows the rows that the solver works on.
+    Each cached row has the same columns. While everything fits, these are the whole problem's, so that shrinking,
+    restoring and later folds reuse the same rows. Once a row has been evicted, they follow the solver's active set.
     """
 
     location: Location = "host"
 
     def __init__(self, source: ComputedKernel, rows: Indices, size: int) -> None:
         super().__init__(source.data, source.dtype)
-        self._source, self._threads = source, source.threads
-        self._memory = aligned(size // source.dtype.itemsize, source.dtype)
-        self._move_home(rows)
+        self._source, self._threads, self._rows = source, source.threads, rows
+        self._size = size // self.dtype.itemsize
+        self._row_place = self._places_in(rows)
+        self._columns, self._column_place = rows, self._row_place
+        self._gram_if_any: Gram | None = None
 
     def in_float64(self) -> Kernel:
         return self if self.dtype == np.float64 else self._source.in_float64()
 
     def block(self, rows: Indices) -> Array:
-        slots, positions = self._slot[rows], self._position[rows]
-        if min(slots.min(), positions.min()) < 0:
+        if self._is_empty:
+            block = self._source.block(rows)
+            if self._holds_all and np.array_equal(rows, self._rows):
+                self._gram_if_any = Gram(block, len(rows))
+            return block
+        if not self._covers(rows):
             return self._source.block(rows)
-        return gather(frozen(self._store), slots, positions, self.dtype, self._threads)
+        places = self._row_place[rows]
+        absent = np.unique(places[self._gram.slots[places] < 0])
+        # A fresh block is symmetric, so it takes half as many values as its rows do.
+        cheaper = 2 * len(absent) * len(self._columns) <= len(rows) ** 2
+        if len(absent) and not (self._holds_all and cheaper):
+            return self._source.block(rows)
+        self._gram.write(absent)
+        slots, positions = self._gram.slots[places], self._column_place[rows]
+        return gather(frozen(self._gram.values), slots, positions, self.dtype, self._threads)
 
-    def row_writer(self, rows: Indices) -> RowWriter | None:
-        """None once the cache has columns, which would otherwise be computed again."""
-        return None if self._filled else self._source.row_writer(rows)
+    def block_on_demand(self, rows: Indices) -> Gram | None:
+        if self.data.own.tail is not None:
+            return self._source.block_on_demand(rows)
+        if np.array_equal(rows, self._rows) and (self._is_empty or (self._holds_all and self._gram.room >= 0)):
+            return self._gram
+        if self._holds_all and self._covers(rows):
+            positions = self._column_place[rows]
+            return self._source.empty_gram(rows, lambda *given: self._copy_rows(positions, *given))
+        # Cached rows would be computed again.
+        return self._source.block_on_demand(rows) if self._is_empty else None
 
     def restrict(self, rows: Indices) -> Product:
         direct, calls = self._source.restrict(rows), itertools.count()
 
         def product(columns: Indices, weights: Vector) -> Vector:
-            covered = self._position[rows].min() >= 0
-            if next(calls) and (not covered or (self._wrapped and 2 * len(rows) <= len(self._home))):
-                self._move_home(rows)
+            covered, places = self._column_place[rows].min() >= 0, self._row_place[columns]
+            if next(calls) and (not covered or (self._is_full and 2 * len(rows) <= len(self._columns))):
+                self._columns, self._column_place, self._gram_if_any = rows, self._places_in(rows), None
             elif not covered:
                 return direct(columns, weights)
-            known = self._slot[columns] >= 0
-            sums = self._read(rows, columns[known], weights[known])
-            columns, weights, capacity = columns[~known], weights[~known], len(self._store)
-            if capacity < _FEWEST_SLOTS or (self._wrapped and len(rows) < len(self._home)):
-                return sums + direct(columns, weights)
-            for start in range(0, len(columns), capacity):
+            if (places < 0).any():
+                return direct(columns, weights)
+            known = self._gram.slots[places] >= 0
+            sums = self._read(rows, places[known], weights[known])
+            places, weights, capacity = places[~known], weights[~known], len(self._gram.values)
+            if len(places) and self._is_full and (capacity < _FEWEST_SLOTS or len(rows) < len(self._columns)):
+                return sums + direct(self._rows[places], weights)
+            for start in range(0, len(places), max(capacity, 1)):
                 part = slice(start, start + capacity)
-                self._fill(columns[part])
-                sums += self._read(rows, columns[part], weights[part])
+                self._gram.write(places[part])
+                sums += self._read(rows, places[part], weights[part])
             return sums
 
         return product
 
-    def _move_home(self, rows: Indices) -> None:
-        width, total = padded(len(rows), self.dtype.itemsize), len(self._source.data.own.offsets)
-        capacity = len(self._memory) // width
-        self._store = self._memory[: capacity * width].reshape(capacity, width)
-        self._home, self._home_panels, self._filled = rows, self._source.panels_when_needed(rows, as_given=True), 0
-        self._slot, self._position, self._owner = np.full(total, -1), np.full(total, -1), np.full(capacity, -1)
-        self._position[rows] = np.arange(len(rows))
+    @cached_property
+    def _memory(self) -> Array:
+        """Its pages are touched only as they fill."""
+        memory: Array = aligned(self._size, self.dtype)
+        return memory
 
     @property
-    def _wrapped(self) -> bool:
-        return self._filled > len(self._store) or len(self._store) < _FEWEST_SLOTS
+    def _gram(self) -> Gram:
+        if self._gram_if_any is None:
+            rows, write = self._rows, self._source.row_writer(self._columns)
+            values = self._memory[: self._capacity * self._width].reshape(self._capacity, self._width)
+            self._gram_if_any = Gram(values, len(rows), lambda places, *where: write(rows[places], *where))
+        return self._gram_if_any
 
-    def _fill(self, columns: Indices) -> None:
-        slots = (self._filled + np.arange(len(columns))) % len(self._store)
-        evicted = self._owner[slots]
-        self._slot[evicted[evicted >= 0]] = -1
-        self._source.write(self._home_panels(), columns, self._store, slots)
-        self._slot[columns], self._owner[slots] = slots, columns
-        self._filled += len(columns)
+    @property
+    def _width(self) -> int:
+        return padded(len(self._columns), self.dtype.itemsize)
 
-    def _read(self, rows: Indices, columns: Indices, weights: Vector) -> Vector:
-        return combine(frozen(self._store), self._slot[columns], weights, self._position[rows], self._threads)
+    @property
+    def _capacity(self) -> int:
+        return self._size // self._width
+
+    @property
+    def _is_empty(self) -> bool:
+        return self._columns is self._rows and (self._gram_if_any is None or not self._gram_if_any.written)
+
+    @property
+    def _holds_all(self) -> bool:
+        """Whether there is room for the problem's whole Gram matrix, so that nothing is ever evicted."""
+        return self._columns is self._rows and self._capacity >= len(self._rows)
+
+    @property
+    def _is_full(self) -> bool:
+        return not self._holds_all and (self._gram.written > self._capacity or self._capacity < _FEWEST_SLOTS)
+
+    def _places_in(self, rows: Indices) -> Indices:
+        """For each row of the data, its place among `rows`, or −1."""
+        places = np.full(len(self.data.own.offsets), -1)
+        places[rows] = np.arange(len(rows))
+        return places
+
+    def _covers(self, rows: Indices) -> bool:
+        return bool(min(self._row_place[rows].min(), self._column_place[rows].min()) >= 0)
+
+    def _copy_rows(self, positions: Indices, wanted: Indices, stored: Array, slots: Indices) -> None:
+        """Fill a solver's own block, whose slots are consecutive, by way of the cache."""
+        gram, places = self._gram, self._row_place[wanted]
+        gram.write(np.unique(places[gram.slots[places] < 0]))
+        gather_into(frozen(gram.values), gram.slots[places], positions, stored[slots[0] :], 0, len(slots))
+
+    def _read(self, rows: Indices, places: Indices, weights: Vector) -> Vector:
+        gram = self._gram
+        return combine(frozen(gram.values), gram.slots[places], weights, self._column_place[rows], self._threads)

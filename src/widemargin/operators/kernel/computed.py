@@ -8,9 +8,10 @@ import numpy as np
 
 from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel import packing, pruning, tiles
+from widemargin.operators.kernel.gram import Gram, RowWriter, solver_rows
 from widemargin.operators.kernel.panels import BATCH, NO_TAILS, Batch, Packer, Panels
 from widemargin.operators.kernel.prepared import Prepared, Side
-from widemargin.operators.protocol import Location, Product, RowWriter
+from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
 
@@ -45,11 +46,21 @@ class ComputedKernel(Packer):
 
         return product
 
-    def row_writer(self, rows: Indices) -> RowWriter | None:
+    def block_on_demand(self, rows: Indices) -> Gram | None:
         if self.data.own.tail is not None:  # Every call would walk all the rows' tails.
             return None
-        panels = self.panels_when_needed(rows, as_given=True)
-        return lambda places, stored, slots: self.write(panels(), rows[places], stored, slots)
+        return self.empty_gram(rows, self.row_writer(rows))
+
+    def empty_gram(self, rows: Indices, write: RowWriter) -> Gram:
+        """A solver's own block of these rows. `write` is given rows of the data, not places in the block."""
+        room = min(len(rows), solver_rows(len(rows), self.dtype))
+        values = empty_block(room, len(rows), self.dtype)
+        return Gram(values, len(rows), lambda places, stored, slots: write(rows[places], stored, slots))
+
+    def row_writer(self, columns: Indices) -> RowWriter:
+        """A function that sets stored[slots] = K[wanted, columns]."""
+        panels = self.panels_when_needed(columns, as_given=True)
+        return lambda wanted, stored, slots: self.write(panels(), wanted, stored, slots)
 
     def write(self, panels: Panels, columns: Indices, stored: Array, slots: Indices, side: Side | None = None) -> None:
         """Put each column's values in its slot, a row of `stored`. The panels' rows must be `as_given`.

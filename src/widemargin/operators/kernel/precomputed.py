@@ -33,7 +33,7 @@ class _GivenKernel:
     def diagonal(self, rows: Indices) -> Vector:
         return self._diagonal[rows]
 
-    def row_writer(self, rows: Indices) -> None:
+    def block_on_demand(self, rows: Indices) -> None:
         return None
 
     def rounding_scales(self) -> tuple[Vector, Vector]:

@@ -10,9 +10,9 @@ import numpy as np
 
 from widemargin.operators.kernel.encodings.int16 import Lattice
 from widemargin.operators.kernel.functions import KernelFunction
+from widemargin.operators.kernel.gram import Gram
 from widemargin.operators.kernel.layout import Layout, Rows, typical_row
 from widemargin.operators.kernel.packing import row_lengths
-from widemargin.operators.protocol import RowWriter
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
 from widemargin.runtime.threads import Threads
@@ -148,5 +148,5 @@ class KernelOnFeatures:
     def rounding_scales(self) -> tuple[Vector, Vector]:
         return self.data.own.row_scales, self.data.own.column_scales
 
-    def row_writer(self, rows: Indices) -> RowWriter | None:
+    def block_on_demand(self, rows: Indices) -> Gram | None:
         return None

@@ -104,7 +104,7 @@ class Decomposition:
         size, rows = len(variables), variables.rows
         shrinking = self._settings.shrinking and size > SHRINK_FROM
         on_demand = shrinking and variables.groups and size <= _WHOLE_ON_DEMAND and kernel.cost > _ON_DEMAND_FROM
-        if on_demand and (gram := Gram.on_demand(kernel, rows)) is not None:
+        if on_demand and (gram := kernel.block_on_demand(rows)) is not None:
             return ShrinkingBlock(gram, variables)
         return (ShrinkingBlock if shrinking else Block)(Gram.whole(kernel, rows), variables) if size <= _WHOLE else None
 

@@ -11,8 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.kernel.cache import cached, wanted_bytes
-from widemargin.operators.kernel.shared_gram import SharedClasses
+from widemargin.operators.kernel.shared_gram import for_pair, pairs_at_once, shared
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
@@ -76,7 +75,8 @@ class OneVsOne:
     def open(self, job: Job) -> Kernel:
         data = self.data
         centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
-        return open_kernel(data.choice, data.X, job.threads, data.cache_bytes, centred)
+        kernel = open_kernel(data.choice, data.X, job.threads, data.cache_bytes, centred)
+        return shared(kernel, self._members, data.cache_bytes)
 
     def task(self, position: int, kernel: Kernel, job: Job, guess: Coefficients | None = None) -> BinaryTask:
         if self.classes is None:
@@ -107,28 +107,19 @@ class OneVsOne:
         """
         counts = self.class_sizes
         sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
-        total, budget = sum(size**2 for size in sizes), self.data.cache_bytes
-        shared = SharedClasses.where_it_pays(kernel, self._members, budget)
+        total = sum(size**2 for size in sizes)
 
         def run(position: int) -> Result | None:
             if self.too_late(job):
                 return None
-            share = job.part(sizes[position] ** 2 / total)
-            if shared is not None:
-                return work(position, shared.pair(*self.pairs[position]), share)
-            if not wanted_bytes(kernel, sizes[position], budget):
-                return work(position, kernel, share)
-            return work(position, cached(kernel, self.task(position, kernel, job).rows, budget), share)
+            return work(position, for_pair(kernel, *self.pairs[position]), job.part(sizes[position] ** 2 / total))
 
-        # Each cache has the size that it would have alone, so results do not depend on how many run at once.
-        at_most = (
-            budget // max(wanted_bytes(kernel, max(sizes), budget), 1) if total * kernel.cost > _THREADED_FROM else 1
-        )
+        at_most = pairs_at_once(kernel, max(sizes)) if total * kernel.cost > _THREADED_FROM else 1
         largest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
         results = dict(
             zip(
                 largest_first,
-                job.threads.side_by_side(run, largest_first, int(min(max(at_most, 1), lanes))),
+                job.threads.side_by_side(run, largest_first, int(min(at_most, lanes, len(sizes)))),
                 strict=True,
             )
         )
