@@ -18,7 +18,7 @@ from sklearn.svm import SVC
 
 import widemargin
 from widemargin.io import files
-from widemargin.tables import fitting
+from widemargin.tables.fitting import stages
 from widemargin.tables.folds import make_folds
 
 FIXED = "--C 2 --gamma 0.3"
@@ -84,12 +84,22 @@ def test_repeated_rows_with_random_labels_score_at_chance(run):
 
 
 def test_a_large_file_is_tuned_and_scored_on_samples_and_fitted_whole(run, people, monkeypatch):
-    monkeypatch.setattr(fitting, "TUNING_ROWS", 50)
-    monkeypatch.setattr(fitting, "SCORING_ROWS", 110)
+    monkeypatch.setattr(stages, "TUNING_ROWS", 50)
+    monkeypatch.setattr(stages, "SCORING_ROWS", 110)
     trained = run("train people.csv --target buys --json")
     assert "Tuning on a sample of 50 rows.\nRefining gamma on a sample of 110 rows." in trained.err
     assert (trained.json()["rows"], trained.json()["cv"]["rows"]) == (150, 110)
     assert trained.json()["cv_score"] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("options", "degree", "coef0"),
+    [("poly", 3, 1), ("poly --degree 2 --coef0 0.5", 2, 0.5), ("sigmoid --coef0 -1", 3, -1)],
+)
+def test_a_kernel_takes_its_own_parameters(run, people, options, degree, coef0):
+    run(f"train people.csv --target buys --C 1 --gamma 0.1 --kernel {options}")
+    fitted = widemargin.load("people.wm").estimator.kernel_params_
+    assert (fitted["degree"], fitted["coef0"]) == (degree, coef0)
 
 
 def test_running_out_of_time_leaves_a_model_and_says_so(run):
@@ -165,6 +175,9 @@ def test_a_late_fault_leaves_earlier_files_as_they_were(run, people, monkeypatch
         ("train people.csv --target buys --hard-margin --C 1", "Give one of them"),
         ("train people.csv --target buys --test spending.csv", "spending.csv has no column 'buys'"),
         ("train spending.csv --target spent --probability", "--probability is for classification"),
+        ("train people.csv --target buys --degree 2", "--degree is for --kernel poly"),
+        ("train people.csv --target buys --kernel sigmoid --degree 3", "--degree is for --kernel poly"),
+        ("train people.csv --target buys --kernel rbf --coef0 0", "--coef0 is for --kernel poly or sigmoid"),
         ("predict people.csv people.csv", "not a widemargin model file"),
     ],
 )

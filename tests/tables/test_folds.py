@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from widemargin.tables.folds import make_folds, sample_rows, twin_groups
+from widemargin.tables.folds import first_copies, make_folds, sample_rows
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
 def test_identical_rows_share_a_fold(storage):
     rng = np.random.default_rng(0)
     values, strata = rng.integers(4, size=(300, 3)).astype(float), rng.integers(3, size=300)
-    folds = make_folds(twin_groups(storage(values)), strata, seed=0)
+    folds = make_folds(first_copies(storage(values)), strata, seed=0)
     assert sorted(np.concatenate([held_out for _, held_out in folds])) == list(range(300))
     for training, held_out in folds:
         assert not set(map(tuple, values[training])) & set(map(tuple, values[held_out]))
@@ -17,7 +17,7 @@ def test_identical_rows_share_a_fold(storage):
 
 
 def test_blanks_and_signed_zeros_are_identical():
-    assert twin_groups(np.array([[np.nan, 0.0], [1, 0], [-np.nan, -0.0]])).tolist() == [0, 1, 0]
+    assert first_copies(np.array([[np.nan, 0.0], [1, 0], [-np.nan, -0.0]])).tolist() == [0, 1, 0]
 
 
 def test_a_sample_keeps_proportions_and_rare_classes():

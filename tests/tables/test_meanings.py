@@ -8,8 +8,8 @@ from sklearn.datasets import dump_svmlight_file
 from widemargin.io.data import Dialect, read_table
 from widemargin.io.header import Expected
 from widemargin.tables.examples import gather
-from widemargin.tables.schema import Choices, Novelties
-from widemargin.tables.table import from_frame
+from widemargin.tables.frames import from_frame
+from widemargin.tables.schema import Choices, UnseenValues
 
 N = 360
 
@@ -103,9 +103,9 @@ def test_dressed_numbers_are_numbers(gathered, rng, spell):
 def test_another_unit_is_never_read_as_the_same(gathered, by_class):
     weights = [f"{row / 4} kg" for row in range(N)]
     schema = gathered(by_class.assign(a=weights)).schema
-    assert schema.read(from_frame({"a": ["70kg", "71", None]}, ()), Novelties())[:2, 0].tolist() == [70, 71]
+    assert schema.read(from_frame({"a": ["70kg", "71", None]}, ()), UnseenValues())[:2, 0].tolist() == [70, 71]
     with pytest.raises(ValueError, match="'150 lb' is not a number"):
-        schema.read(from_frame({"a": ["150 lb"]}, ()), Novelties())
+        schema.read(from_frame({"a": ["150 lb"]}, ()), UnseenValues())
     assert used(gathered(by_class.assign(b=[*weights[1:], "150 lb"]))) == ["a"]
 
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from widemargin.tables.examples import gather
-from widemargin.tables.schema import Choices, Novelties
-from widemargin.tables.table import from_frame
+from widemargin.tables.frames import from_frame
+from widemargin.tables.schema import Choices, UnseenValues
 
 N = 60
 rng = np.random.default_rng(0)
@@ -66,15 +66,15 @@ def test_a_later_table_is_read_by_the_stored_types():
     later = pd.DataFrame(
         {"SHARE": [None, None], "children": [1.0, 0.0], "sex": [" Male", "other"], "Paid ": ["7", "?"]}
     )
-    novelties = Novelties()
-    values = gathered().schema.read(from_frame(later, ()), novelties)
+    unseen = UnseenValues()
+    values = gathered().schema.read(from_frame(later, ()), unseen)
     np.testing.assert_array_equal(values, [[7, 1, 1, np.nan], [np.nan, -2, 0, np.nan]])
     with pytest.warns(UserWarning, match="training") as notes:
-        novelties.warn()
+        unseen.warn()
     assert "'paid' had no blanks in training, and is blank in 1 of 2 rows" in str(notes[0].message)
     assert "'sex' has 1 row with a category that training never saw: 'other'" in str(notes[-1].message)
     with pytest.raises(ValueError, match="lacks the column 'sex'"):
-        gathered().schema.read(from_frame(later.drop(columns="sex"), ()), novelties)
+        gathered().schema.read(from_frame(later.drop(columns="sex"), ()), unseen)
 
 
 def test_a_stray_word_among_numbers_is_an_error_until_it_is_named():

@@ -8,7 +8,7 @@ import numpy as np
 from widemargin.estimators.budget import BudgetSVC
 from widemargin.estimators.classifiers import SVC, MaxMarginClassifier
 from widemargin.plot.fields import Field
-from widemargin.plot.scene import Scene
+from widemargin.plot.plot_data import PlotData
 from widemargin.plot.views import along_columns
 from widemargin.runtime.arrays import Array
 from widemargin.training.formulations.hard_margin import NotSeparableError
@@ -66,9 +66,9 @@ def answer(X: Array, y: Array, model: Any) -> dict[str, Any]:
         return {"problem": proof, "ringed": np.asarray(error.rows).tolist()}
     except ValueError as error:
         return {"problem": str(error)}
-    scene, rows = Scene.of(model, X, y), model.margins(X, y)
-    view = along_columns(scene, [0, 1])
-    field = Field.over(scene, view, _LIMITS, _GRID)
+    data, rows = PlotData.of(model, X, y), model.margins(X, y)
+    view = along_columns(data, [0, 1])
+    field = Field.over(data, view, _LIMITS, _GRID)
     assert field is not None
     clearance, short = (2 * y - 1) * rows["score"].to_numpy(), (rows["place"] > "on").to_numpy()
     ends = field.slack_ends(X[short], y[short], clearance[short], field.normal_step(view), np.ones(2))

@@ -16,9 +16,10 @@ from widemargin.io.model_file import load
 from widemargin.operators.gpu.availability import require
 from widemargin.tables.examples import read_truth, warn_of_blank_targets
 from widemargin.tables.model import PreparedModel
-from widemargin.tables.schema import Novelties, Schema, SparseSchema
+from widemargin.tables.schema import Schema, SparseSchema, UnseenValues
 from widemargin.tables.scores import constant_guess, measure
-from widemargin.tables.table import AnyTable, SparseTable, count, labelled_part
+from widemargin.tables.table import AnyTable, SparseTable, labelled_part
+from widemargin.tables.wording import count
 
 
 def load_prepared(path: str) -> PreparedModel:
@@ -64,15 +65,15 @@ def open_both(
 
 
 def score_pieces(model: PreparedModel, pieces: Iterable[AnyTable], target: str | None = None) -> dict[str, Any]:
-    novelties, truths, answers, first_blank = Novelties(), [], [], ""
+    unseen, truths, answers, first_blank = UnseenValues(), [], [], ""
     for piece in pieces:
-        features = model.features(piece, novelties)
+        features = model.features(piece, unseen)
         truths.append(read_truth(model.schema, model.target, piece, target))
         answers.append(model.answers(features))
         if not first_blank and (blank := np.isnan(truths[-1])).any():
             first_blank = labelled_part(piece).where(int(np.argmax(blank)))
-    novelties.check()
-    novelties.warn()
+    unseen.check()
+    unseen.warn()
     truth = np.concatenate(truths)
     known = ~np.isnan(truth)
     if not known.any():

@@ -32,8 +32,8 @@ def predict(
     from widemargin.cli.inputs import open_both
     from widemargin.io.files import check_writable
     from widemargin.io.predictions import check_format, writing_predictions
-    from widemargin.tables.schema import Novelties
-    from widemargin.tables.table import count
+    from widemargin.tables.schema import UnseenValues
+    from widemargin.tables.wording import count
 
     check_format(output)
     check_writable(output, model_file, data)
@@ -42,18 +42,18 @@ def predict(
         raise ValueError(f"{model_file} has no probabilities. Train a classifier with --probability to get them.")
     if scores and model.target.task == "regression":
         raise ValueError(f"{model_file} is a regression model, whose prediction is its score: leave out --scores.")
-    novelties, n_rows = Novelties(), 0
+    unseen, n_rows = UnseenValues(), 0
     values_in_a_row = len(model.target.classes) ** 2 if proba or scores else 1
     batch = max(_VALUES_IN_A_BATCH // max(values_in_a_row, 1), 1)
     with writing_predictions(output, model) as write:
         for piece in pieces:
-            features = model.features(piece, novelties)
+            features = model.features(piece, unseen)
             for start in range(0, len(piece), batch):
                 rows = features[start : start + batch]
                 write(model.answers(rows), _figures(model, rows, proba, scores))
             n_rows += len(piece)
-        novelties.check()
-    novelties.warn()
+        unseen.check()
+    unseen.warn()
     if output != "-":
         say(f"Wrote {count(n_rows, 'prediction')} to {output}.")
 

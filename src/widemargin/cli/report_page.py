@@ -10,7 +10,7 @@ from widemargin import __version__
 from widemargin.cli import report_tables, summary
 from widemargin.cli.markup import element, section, table
 from widemargin.cli.report_pictures import pictures
-from widemargin.cli.report_rows import scene_of
+from widemargin.cli.report_rows import plot_data_of
 from widemargin.io.files import replacing
 from widemargin.tables.examples import Examples
 from widemargin.tables.model import PreparedModel
@@ -45,10 +45,10 @@ def _name(source: str) -> str:
 
 
 def _sections(model: PreparedModel, examples: Examples, source: str, scored: Scored | None) -> Iterator[Element]:
-    facts, scene, name = summary.describe(model), scene_of(model, examples), _name(source)
+    facts, data, name = summary.describe(model), plot_data_of(model, examples), _name(source)
     yield section("The model", "", _figures(summary.model_rows(facts | {"cv": None, "report": None})))
     measured, warning = [("in cross-validation", "cross-validated", facts["cv"])] if facts["cv"] else [], ""
-    if scored and scored[0] == source and scene.support.any():
+    if scored and scored[0] == source and data.support.any():
         measured.insert(0, ("on the training rows", "training", scored[1]))
         warning = f"{name} holds the training rows, so the model's score on it is better than new rows will get."
     elif scored:
@@ -56,8 +56,8 @@ def _sections(model: PreparedModel, examples: Examples, source: str, scored: Sco
     if measured:
         rows = [row for _, title, scores in measured for row in _score_rows(title, scores)]
         yield section("Scores", warning, _figures(rows))
-    yield from pictures(model, scene)
-    yield report_tables.suspects(scene, examples.lines, name)
+    yield from pictures(model, data)
+    yield report_tables.suspects(data, examples.lines, name)
     if hasattr(model.estimator, "coef_"):
         yield report_tables.weights(model)
     if measured and model.target.task == "classification":

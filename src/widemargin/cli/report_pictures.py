@@ -19,7 +19,7 @@ from widemargin.cli.markup import element, section
 from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.plot.boundaries import draw_boundary
 from widemargin.plot.distributions import draw_margins, draw_projections
-from widemargin.plot.scene import Scene
+from widemargin.plot.plot_data import PlotData
 from widemargin.tables.model import PreparedModel
 
 # Narrow enough for the lettering to be read on a phone.
@@ -43,19 +43,19 @@ _WORDS = {
 }
 
 
-def pictures(model: PreparedModel, scene: Scene) -> Iterator[Element]:
-    marked = scene.sample(_MARKED_ROWS, keep_rare_classes=True)
+def pictures(model: PreparedModel, data: PlotData) -> Iterator[Element]:
+    marked = data.sample(_MARKED_ROWS, keep_rare_classes=True)
     boundary_words, margins_words = _WORDS[model.target.task]
     yield _picture(*boundary_words, lambda ax: draw_boundary(marked, ax))
-    yield _picture(*margins_words, lambda ax: draw_margins(scene.sample(_COUNTED_ROWS), ax))
-    if len(scene.class_names) == 2:
+    yield _picture(*margins_words, lambda ax: draw_margins(data.sample(_COUNTED_ROWS), ax))
+    if len(data.class_names) == 2:
         words = "Each row projected on w, the direction across the boundary. The shorter w is, the wider the margin."
         yield _picture("Along w", words, lambda ax: draw_projections(marked, ax))
     if model.training.get("search"):
         words = "The score of each setting that training tried. The star marks the one that it chose."
         yield _picture("Tuning", words, lambda ax: plot.search(model, ax=ax))
-    if np.isfinite(getattr(model.estimator, "C", np.inf)) and len(np.unique(scene.y)) > 1:
-        sample = scene.sample(_REFITTED_ROWS)
+    if np.isfinite(getattr(model.estimator, "C", np.inf)) and len(np.unique(data.y)) > 1:
+        sample = data.sample(_REFITTED_ROWS)
         words = (
             f"Models like this one, refitted on three quarters of {len(sample):,} rows and validated on the rest. "
             "A small C underfits, and a large one can overfit. The dotted line is this model's C."
@@ -63,22 +63,22 @@ def pictures(model: PreparedModel, scene: Scene) -> Iterator[Element]:
         yield _picture("Along C", words, lambda ax: _draw_path(sample, ax))
 
 
-def _draw_path(scene: Scene, ax: Axes) -> None:
-    estimator, C = clone(scene.estimator), scene.estimator.C
+def _draw_path(data: PlotData, ax: Axes) -> None:
+    estimator, C = clone(data.estimator), data.estimator.C
     if fitted_kernel(estimator) == "precomputed":
         raise ValueError("A precomputed kernel cannot be refitted on other rows.")
     changes = {"probability": False, "verbose": False, "max_time": _SECONDS_A_REFIT}
     estimator.set_params(**{name: value for name, value in changes.items() if hasattr(estimator, name)})
-    y = scene.y if scene.class_names else (scene.y - scene.target_centre) / scene.target_spread
+    y = data.y if data.class_names else (data.y - data.target_centre) / data.target_spread
     with warnings.catch_warnings(action="error", category=ConvergenceWarning):
         try:
-            labels = scene.estimator.classes_[y] if scene.class_names else y
-            panels = plot.path(estimator, scene.features, labels, C * np.logspace(-3, 1.5, 10), ax=ax)
+            labels = data.estimator.classes_[y] if data.class_names else y
+            panels = plot.path(estimator, data.features, labels, C * np.logspace(-3, 1.5, 10), ax=ax)
         except ConvergenceWarning:
             raise ValueError(f"A refit did not converge in {_SECONDS_A_REFIT:g} seconds.") from None
-    if not scene.class_names:  # The refits saw a scaled target.
+    if not data.class_names:  # The refits saw a scaled target.
         for curve in panels[0].lines:
-            curve.set_ydata(curve.get_ydata() * scene.target_spread)
+            curve.set_ydata(curve.get_ydata() * data.target_spread)
         panels[0].relim()
     for panel in panels:
         panel.axvline(C, color="black", linestyle=":", linewidth=1)

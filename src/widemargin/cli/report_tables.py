@@ -9,12 +9,12 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.cli.markup import Content, element, section, table
-from widemargin.plot.scene import Scene, take
+from widemargin.plot.plot_data import PlotData, take
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.tables.encoders import Encoder
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Schema
-from widemargin.tables.table import count, listing
+from widemargin.tables.wording import count, listing
 
 _MOST_LISTED, _LARGEST_MATRIX, _MOST_COLUMNS = 12, 30, 500
 
@@ -43,27 +43,27 @@ def confusion(scores: dict[str, Any], origin: str) -> Element:
     return section("Confusion", words, table(["", *labels], rows, "matrix"), wide=len(labels) > 10)
 
 
-def suspects(scene: Scene, lines: Indices, source: str) -> Element:
+def suspects(data: PlotData, lines: Indices, source: str) -> Element:
     """The rows that the model disagrees with most."""
-    if scene.class_names:
-        clearance, place = scene.clearances(scene.features, scene.y)
+    if data.class_names:
+        clearance, place = data.clearances(data.features, data.y)
         slack = np.where(place == "on", 0, 1 - clearance)
-        worst, names = _largest(slack), scene.class_names
-        predicted = scene.predicted_places(take(scene.features, worst)) if len(worst) else worst
+        worst, names = _largest(slack), data.class_names
+        predicted = data.predicted_places(take(data.features, worst)) if len(worst) else worst
         rows = [
-            [names[scene.y[at]], names[guess], f"{slack[at]:.2f}"] for at, guess in zip(worst, predicted, strict=True)
+            [names[data.y[at]], names[guess], f"{slack[at]:.2f}"] for at, guess in zip(worst, predicted, strict=True)
         ]
         headings, title = ["label", "predicted", "slack"], "Rows with most slack"
         words = "Check these labels. Slack above 1 is on the wrong side, and above 2 is clear of the margin there."
-    elif hasattr(scene.estimator, "decision_function"):
-        scores = scene.estimator.decision_function(scene.features)
+    elif hasattr(data.estimator, "decision_function"):
+        scores = data.estimator.decision_function(data.features)
         worst, headings, title, words = _largest(-scores), ["score"], "The most unusual rows", "Lowest score first."
         rows = [[f"{scores[at]:.4g}"] for at in worst]
     else:
-        amounts = scene.predictions(scene.features)
-        slack = np.abs(scene.y - amounts) - (scene.epsilon or 0)
-        worst, headings, title = _largest(slack), [scene.target_name, "predicted", "slack"], "Rows with most slack"
-        rows = [[f"{scene.y[at]:.6g}", f"{amounts[at]:.6g}", f"{slack[at]:.4g}"] for at in worst]
+        amounts = data.predictions(data.features)
+        slack = np.abs(data.y - amounts) - (data.epsilon or 0)
+        worst, headings, title = _largest(slack), [data.target_name, "predicted", "slack"], "Rows with most slack"
+        rows = [[f"{data.y[at]:.6g}", f"{amounts[at]:.6g}", f"{slack[at]:.4g}"] for at in worst]
         words = "Check these targets, which lie farthest outside the tube."
     if not rows:
         return section(title, f"There are none in {source}.")

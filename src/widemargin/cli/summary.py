@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Column, Schema, SparseSchema
 from widemargin.tables.scores import METRICS
-from widemargin.tables.table import count, listing
+from widemargin.tables.wording import count, listing
 
 Rows = list[list[str]]
 _METRIC_NAMES = {"accuracy": "accuracy", "rmse": "RMSE", "inlier_share": "share of inliers"}

@@ -51,7 +51,9 @@ def train(
     kernel: Annotated[Kernel | None, Option(help="[default: rbf; linear for a hard margin, a budget or texts]")] = None,
     C: Annotated[float | None, _amount("--C", "-C", help="The price of slack.  [default: tuned]")] = None,
     gamma: Annotated[float | None, _amount(help="The kernel's scale, on prepared features.  [default: tuned]")] = None,
-    degree: Annotated[int, Option(metavar="N", min=1, help="The degree of the poly kernel.")] = 3,
+    degree: Annotated[
+        int | None, Option(metavar="N", min=1, help="The degree of the poly kernel.  [default: 3]")
+    ] = None,
     coef0: Annotated[float | None, Option(metavar="X", help="The constant of poly (1) or sigmoid (0).")] = None,
     epsilon: Annotated[
         float | None, Option(metavar="X", min=0, help="The regression error that is free.  [default: tuned]")
@@ -80,9 +82,9 @@ def train(
     from widemargin.io.files import check_writable, is_compressed, replacing
     from widemargin.io.header import Expected
     from widemargin.io.model_file import write_model
-    from widemargin.tables import fitting
     from widemargin.tables.examples import check_scorable, gather
-    from widemargin.tables.recipe import Recipe
+    from widemargin.tables.fitting import stages
+    from widemargin.tables.fitting.options import TrainingOptions
     from widemargin.tables.schema import Choices
 
     if one_class and task:
@@ -99,7 +101,7 @@ def train(
             raise BadParameter("the report needs a file of its own.", param_hint="--report")
         check_writable(report, data, test)
     scale = scale and kernel != "chi2"  # That kernel compares counts, which centring would make negative.
-    recipe = Recipe(
+    training_options = TrainingOptions(
         kernel, C, gamma, degree, coef0, epsilon, nu, hard_margin, budget, _class_weights(class_weight),
         probability, tune, scale, max_time, jobs, device,
     )  # fmt: skip
@@ -112,7 +114,7 @@ def train(
     if test_table is not None:
         check_scorable(examples, test_table)
 
-    model = fitting.train(examples, recipe, say, shows_progress(), started)
+    model = stages.train(examples, training_options, say, shows_progress(), started)
     test_scores = None if test_table is None else inputs.score_pieces(model, [test_table])
     with replacing(output) as stream:  # The model takes its name last, so a report that fails replaces nothing.
         write_model(model, stream)

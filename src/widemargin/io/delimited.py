@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 from widemargin.io.dialects import QUOTED, CsvDialect, look_like_rows
 from widemargin.io.header import FindLayout, Layout, warn_of_blank_rows
 from widemargin.runtime.arrays import Indices
-from widemargin.tables.table import Notation, Table, count
+from widemargin.tables.table import Notation, Table
 from widemargin.tables.typed import TEXT, Cells
+from widemargin.tables.wording import count
 
 _LARGEST_CELL = 2**24
 _NO_QUOTES = "Correct the line, or give --quote none if the file's quotes are ordinary characters."

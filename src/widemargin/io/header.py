@@ -9,7 +9,9 @@ import numpy as np
 
 from widemargin.runtime.arrays import Indices
 from widemargin.tables.cells import BLANKS, BLANKS_AMONG_NUMBERS, looks_numeric
-from widemargin.tables.table import check_width, count, name_key, numbered
+from widemargin.tables.names import name_key
+from widemargin.tables.table import check_width, numbered
+from widemargin.tables.wording import count
 
 # How many rows are searched for the header, and how many are read to judge it.
 _SEARCHED, _SAMPLED = 50, 200

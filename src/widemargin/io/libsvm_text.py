@@ -17,8 +17,9 @@ from widemargin.io.files import PathLike, opened, replacing, text_blocks
 from widemargin.io.libsvm_data import filled_lines, format_rows, parse_numbers, parse_rows
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.tables.cells import is_plain_number
-from widemargin.tables.table import Table, count
+from widemargin.tables.table import Table
 from widemargin.tables.typed import Cells
+from widemargin.tables.wording import count
 
 # In the order of svm-train's -s and -t.
 SVM_TYPES = ("c_svc", "nu_svc", "one_class", "epsilon_svr", "nu_svr")

@@ -10,8 +10,10 @@ import numpy as np
 import pyarrow as pa
 
 from widemargin.io.header import FindLayout, warn_of_blank_rows
-from widemargin.tables.table import Notation, Table, check_width, listing, name_key
+from widemargin.tables.names import name_key
+from widemargin.tables.table import Notation, Table, check_width
 from widemargin.tables.typed import cell_text, cells_from_arrow, cells_from_values
+from widemargin.tables.wording import listing
 
 _CELLS_IN_A_PIECE = 2**21
 

@@ -14,7 +14,7 @@ from sklearn.base import is_regressor
 from widemargin.estimators.base.margins import margin_of
 from widemargin.plot import marks, style, views
 from widemargin.plot.fields import Field, limits_of
-from widemargin.plot.scene import Scene
+from widemargin.plot.plot_data import PlotData
 from widemargin.plot.tubes import draw_tube
 from widemargin.runtime.arrays import Array
 
@@ -64,90 +64,90 @@ def boundary(
     -------
     matplotlib.axes.Axes
     """
-    scene = Scene.of(model, X, y).sample(max_rows, keep_rare_classes=True)
-    return draw_boundary(scene, ax, features, lines, slack, legend)
+    data = PlotData.of(model, X, y).sample(max_rows, keep_rare_classes=True)
+    return draw_boundary(data, ax, features, lines, slack, legend)
 
 
 def draw_boundary(
-    scene: Scene,
+    data: PlotData,
     ax: Axes | None,
     features: Any = None,
     lines: Hyperplanes = (),
     slack: bool = True,
     legend: bool = True,
 ) -> Axes:
-    if len(lines) and (len(scene.column_names), len(scene.class_names)) != (2, 2):
+    if len(lines) and (len(data.column_names), len(data.class_names)) != (2, 2):
         raise ValueError("lines needs two features and two classes. `margin_of` measures a hyperplane of any width.")
-    if is_regressor(scene.estimator):
-        return draw_tube(scene, ax, features, slack, legend)
-    columns = views.chosen_columns(scene, features, 2)
+    if is_regressor(data.estimator):
+        return draw_tube(data, ax, features, slack, legend)
+    columns = views.chosen_columns(data, features, 2)
     if columns is not None:
-        view = views.along_columns(scene, columns)
+        view = views.along_columns(data, columns)
     else:
-        view = views.through_class_means(scene) if len(scene.class_names) > 2 else views.across_the_boundary(scene)
-    limits, is_to_scale = _frame(scene, view)
-    field = Field.over(scene, view, limits)
+        view = views.through_class_means(data) if len(data.class_names) > 2 else views.across_the_boundary(data)
+    limits, is_to_scale = _frame(data, view)
+    field = Field.over(data, view, limits)
 
     ax = style.axes(ax)
-    if scene.class_names:
-        keys = _classifier(ax, scene, view, field, slack, np.ones(2) if is_to_scale else np.ptp(limits, axis=1))
+    if data.class_names:
+        keys = _classifier(ax, data, view, field, slack, np.ones(2) if is_to_scale else np.ptp(limits, axis=1))
     else:
-        keys = _one_class(ax, scene, view, field)
-    keys += _own_lines(ax, scene, lines, columns or [], limits)
+        keys = _one_class(ax, data, view, field)
+    keys += _own_lines(ax, data, lines, columns or [], limits)
     ax.set(xlim=limits[0], ylim=limits[1], xlabel=view.labels[0], ylabel=view.labels[1])
     if is_to_scale:
         ax.set_aspect("equal")
     if not view.labels[1]:
         ax.set_yticks([])
-    style.caption(ax, view.note, scene.sample_note)
+    style.caption(ax, view.note, data.sample_note)
     if legend and keys:
         style.add_legend(ax, keys)
     return ax
 
 
-def _frame(scene: Scene, view: views.View) -> tuple[Array, bool]:
+def _frame(data: PlotData, view: views.View) -> tuple[Array, bool]:
     limits = limits_of(view.points)
     spans = np.ptp(limits, axis=1) / _PAGE_SHAPE
-    if view.lift is None or not view.labels[1] or scene.steps or spans.max() > _MOST_SQUEEZE * spans.min():
+    if view.lift is None or not view.labels[1] or data.steps or spans.max() > _MOST_SQUEEZE * spans.min():
         return limits, False
     return limits.mean(axis=1, keepdims=True) + np.outer(spans.max() * _PAGE_SHAPE, [-0.5, 0.5]), True
 
 
 def _classifier(
-    ax: Axes, scene: Scene, view: views.View, field: Field | None, slack: bool, units: Array
+    ax: Axes, data: PlotData, view: views.View, field: Field | None, slack: bool, units: Array
 ) -> list[Artist]:
-    clearance, place = scene.clearances(scene.features, scene.y)
-    keys, step = marks.rows(ax, view.points, scene.y, scene.class_names), None
+    clearance, place = data.clearances(data.features, data.y)
+    keys, step = marks.rows(ax, view.points, data.y, data.class_names), None
     if field is not None:
-        is_binary, regions = len(scene.class_names) == 2, np.unique(field.winner)
+        is_binary, regions = len(data.class_names) == 2, np.unique(field.winner)
         for region in regions:
             _shade(ax, field, region, style.colour(region), [0, 1, np.inf])
         _trace(ax, field, [1] if is_binary else regions, 0.0, "boundary", style.BOUNDARY)
         _trace(ax, field, regions, 1.0, "edges", style.EDGE)
-        margin = views.unit_of(scene) if is_binary else None
+        margin = views.unit_of(data) if is_binary else None
         edge = "margin's edge" if margin is None else f"edge (margin {margin:.3g})"
         keys += [style.key_line("boundary", **style.BOUNDARY), style.key_line(edge, **style.EDGE)]
         step = field.normal_step(view) if is_binary and not view.is_slice else None
         if step is not None and margin is not None:
             _measure(ax, field, step, view.points, margin)
-    if hasattr(scene.estimator, "support_"):
-        keys += marks.rings(ax, view.points, scene.support)
+    if hasattr(data.estimator, "support_"):
+        keys += marks.rings(ax, view.points, data.support)
     else:
         keys += marks.rings(ax, view.points, place != "beyond", "not beyond its edge")
     if view.is_slice or field is None:
-        return keys + marks.crosses(ax, view.points, scene.predicted_places(scene.features) != scene.y)
+        return keys + marks.crosses(ax, view.points, data.predicted_places(data.features) != data.y)
     short = np.isin(place, ("inside", "misclassified")) & np.isfinite(view.points).all(axis=1) & slack
-    ends = field.slack_ends(view.points[short], scene.y[short], clearance[short], step, units)
+    ends = field.slack_ends(view.points[short], data.y[short], clearance[short], step, units)
     return keys + marks.slack(ax, view.points[short], ends)
 
 
-def _one_class(ax: Axes, scene: Scene, view: views.View, field: Field | None) -> list[Artist]:
+def _one_class(ax: Axes, data: PlotData, view: views.View, field: Field | None) -> list[Artist]:
     assert field is not None
     _shade(ax, field, 1, style.colour(0), [0, np.inf])
     _trace(ax, field, [1], 0.0, "boundary", style.BOUNDARY)
-    is_outlier = scene.estimator.predict(scene.features) < 0
+    is_outlier = data.estimator.predict(data.features) < 0
     keys = marks.rows(ax, view.points, is_outlier.astype(np.int64), ["inlier", "outlier"])
-    return [*keys, style.key_line("boundary", **style.BOUNDARY), *marks.rings(ax, view.points, scene.support)]
+    return [*keys, style.key_line("boundary", **style.BOUNDARY), *marks.rings(ax, view.points, data.support)]
 
 
 def _shade(ax: Axes, field: Field, region: int, colour: str, levels: Sequence[float]) -> None:
@@ -183,9 +183,9 @@ def _measure(ax: Axes, field: Field, step: Array, points: Array, margin: float) 
     marks.tag(ax, f"{margin:.3g}", labels[best])
 
 
-def _own_lines(ax: Axes, scene: Scene, lines: Hyperplanes, columns: Sequence[int], limits: Array) -> list[Artist]:
+def _own_lines(ax: Axes, data: PlotData, lines: Hyperplanes, columns: Sequence[int], limits: Array) -> list[Artist]:
     named = lines.items() if isinstance(lines, Mapping) else ((f"line {at}", line) for at, line in enumerate(lines, 1))
-    whole, keys = scene.whole or scene, list[Artist]()
+    whole, keys = data.whole or data, list[Artist]()
     for at, (name, (w, b)) in enumerate(named):
         margin, length = margin_of(w, b, whole.X, whole.y), np.linalg.norm(w)
         normal, middle = np.ravel(w)[list(columns)] / length, limits.mean(axis=1)

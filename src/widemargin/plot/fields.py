@@ -7,7 +7,7 @@ import numpy as np
 from contourpy import contour_generator
 from scipy.spatial import KDTree
 
-from widemargin.plot.scene import Scene, dense
+from widemargin.plot.plot_data import PlotData, dense
 from widemargin.plot.views import View
 from widemargin.runtime.arrays import Array, Vector
 
@@ -28,20 +28,20 @@ class Field:
     """y·f(x) for that class: 0 on a boundary and 1 on the edge of a margin."""
 
     @classmethod
-    def over(cls, scene: Scene, view: View, limits: Array, count: int | None = None) -> Self | None:
+    def over(cls, data: PlotData, view: View, limits: Array, count: int | None = None) -> Self | None:
         if view.lift is None and view.margin is None:
             return None
-        count = count or _resolution(scene)
+        count = count or _resolution(data)
         xs, ys = (np.linspace(low, high, count) for low, high in limits)
-        grid, estimator = _grid(xs, ys), scene.estimator
+        grid, estimator = _grid(xs, ys), data.estimator
         if view.lift is None:
             scores = grid[:, 0] / (view.margin or 1.0)
-        elif len(scene.class_names) <= 2:
+        elif len(data.class_names) <= 2:
             scores = estimator.decision_function(view.lift(grid))
         else:
-            winner = scene.predicted_places(features := view.lift(grid))
+            winner = data.predicted_places(features := view.lift(grid))
             # Where the votes go round in a circle the winner has lost a pair, but the point is still in its region.
-            lead = np.maximum(scene.clearances(features, winner)[0], 1e-9)
+            lead = np.maximum(data.clearances(features, winner)[0], 1e-9)
             return cls(xs, ys, winner.reshape(count, count), lead.reshape(count, count))
         scores = scores.reshape(count, count)
         return cls(xs, ys, (scores >= 0).astype(np.int64), np.abs(scores))
@@ -97,8 +97,8 @@ def _grid(xs: Vector, ys: Vector) -> Array:
     return np.column_stack([np.tile(xs, len(ys)), np.repeat(ys, len(xs))])
 
 
-def _resolution(scene: Scene) -> int:
-    estimator = scene.estimator
+def _resolution(data: PlotData) -> int:
+    estimator = data.estimator
     width = getattr(estimator, "n_features_in_", 1)
     vectors = 1 if hasattr(estimator, "coef_") else len(estimator.support_)
     cost = vectors * (width + _KERNEL_COST) + _PAIR_COST * len(estimator.intercept_)

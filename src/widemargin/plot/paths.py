@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.plot import style
-from widemargin.plot.scene import unwrap
+from widemargin.plot.plot_data import unwrap
 
 _DEFAULT_CS = np.logspace(-2, 3, 11)
 

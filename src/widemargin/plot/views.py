@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from widemargin.estimators.base.fitted_attributes import fitted_kernel
-from widemargin.plot.scene import Scene, dense
+from widemargin.plot.plot_data import PlotData, dense
 from widemargin.plot.style import literal
 from widemargin.runtime.arrays import Array, Vector
 
@@ -31,13 +31,13 @@ class View:
     note: str = ""
 
 
-def chosen_columns(scene: Scene, features: Any, count: int) -> list[int] | None:
+def chosen_columns(data: PlotData, features: Any, count: int) -> list[int] | None:
     """The `count` columns that were asked for, or all of them if they are numbers and no more than that."""
-    names = scene.column_names
+    names = data.column_names
     if features is None:
-        fits = 0 < len(names) <= count and fitted_kernel(scene.estimator) != "precomputed"
-        return list(range(len(names))) if fits and all(_is_numeric(scene.X, at) for at in range(len(names))) else None
-    if fitted_kernel(scene.estimator) == "precomputed":
+        fits = 0 < len(names) <= count and fitted_kernel(data.estimator) != "precomputed"
+        return list(range(len(names))) if fits and all(_is_numeric(data.X, at) for at in range(len(names))) else None
+    if fitted_kernel(data.estimator) == "precomputed":
         raise ValueError("A precomputed kernel has no features to choose from.")
     wanted = [features] if np.isscalar(features) else list(features)
     places = []
@@ -48,7 +48,7 @@ def chosen_columns(scene: Scene, features: Any, count: int) -> list[int] | None:
             places.append(int(feature) % len(names))
         else:
             raise ValueError(f"features holds {feature!r}, which is not the name or the place of a column of X.")
-        if not _is_numeric(scene.X, places[-1]):
+        if not _is_numeric(data.X, places[-1]):
             raise ValueError(f"The column {feature!r} does not hold numbers, so it cannot be an axis.")
     if len(set(places)) != count or len(places) != count:
         raise ValueError(f"features must name {'one column' if count == 1 else 'two different columns'} here.")
@@ -59,9 +59,9 @@ def _is_numeric(X: Any, column: int) -> bool:
     return bool(pd.api.types.is_numeric_dtype(X.dtypes.iloc[column] if isinstance(X, pd.DataFrame) else X.dtype))
 
 
-def along_columns(scene: Scene, columns: Sequence[int]) -> View:
+def along_columns(data: PlotData, columns: Sequence[int]) -> View:
     """One or two columns in their own units, with any others held at their typical values."""
-    X, others = scene.X, len(scene.column_names) - len(columns)
+    X, others = data.X, len(data.column_names) - len(columns)
     if isinstance(X, pd.DataFrame):
         points = X.iloc[:, columns].to_numpy(dtype=np.float64, na_value=np.nan)
     else:
@@ -70,9 +70,9 @@ def along_columns(scene: Scene, columns: Sequence[int]) -> View:
 
     def lift(grid: Array) -> Any:
         rows = _repeated(typical, len(grid), columns, grid[:, : len(columns)])
-        return _allowed(scene, scene.prepare(rows))
+        return _allowed(data, data.prepare(rows))
 
-    labels = [literal(scene.column_names[column]) for column in columns]
+    labels = [literal(data.column_names[column]) for column in columns]
     if len(columns) == 1:
         points, labels = np.column_stack([points, jitter(len(points))]), [*labels, ""]
     held = "feature at its median" if others == 1 else f"{others:,} features at their medians"
@@ -110,9 +110,9 @@ def _repeated(row: Any, count: int, columns: Sequence[int], values: Array) -> An
     return rows
 
 
-def _allowed(scene: Scene, features: Any) -> Any:
+def _allowed(data: PlotData, features: Any) -> Any:
     """The page reaches past the data, and so perhaps below zero, where the chi2 kernel is not defined."""
-    if fitted_kernel(scene.estimator) != "chi2":
+    if fitted_kernel(data.estimator) != "chi2":
         return features
     return features.maximum(0) if sparse.issparse(features) else np.maximum(features, 0)
 
@@ -122,62 +122,62 @@ def jitter(count: int) -> Vector:
     return np.asarray(2 * (np.arange(count) * (np.sqrt(5) - 1) / 2 % 1) - 1)
 
 
-def across_the_boundary(scene: Scene) -> View:
+def across_the_boundary(data: PlotData) -> View:
     """Each row at its true distance from the one boundary, whatever the kernel and the number of features."""
-    estimator, matrix = scene.estimator, _numbers(scene)
-    scores, margin = estimator.decision_function(scene.features), unit_of(scene)
+    estimator, matrix = data.estimator, _numbers(data)
+    scores, margin = estimator.decision_function(data.features), unit_of(data)
     across = "score f(x)" if margin is None else "distance from the boundary, along w"
     margin = margin or 1.0
     if matrix is None:
-        height, up = jitter(len(scene)), ""
+        height, up = jitter(len(data)), ""
     else:
-        normal = dense(estimator.coef_).ravel() if hasattr(estimator, "coef_") else None
-        height = _principal_component(matrix, normal)
-        up = "first principal component" + ("" if normal is None else " across w")
+        w = dense(estimator.coef_).ravel() if hasattr(estimator, "coef_") else None
+        height = _principal_component(matrix, w)
+        up = "first principal component" + ("" if w is None else " across w")
     note = "A projection that keeps each row's side and slack"
     return View(np.column_stack([scores * margin, height]), (across, up), margin=margin, note=note)
 
 
-def unit_of(scene: Scene) -> float | None:
+def unit_of(data: PlotData) -> float | None:
     """The margin of a model with one boundary, if it has a finite one."""
-    margin = float(getattr(scene.estimator, "margin_", [np.inf])[0])
+    margin = float(getattr(data.estimator, "margin_", [np.inf])[0])
     return margin if 0 < margin < np.inf else None
 
 
-def through_class_means(scene: Scene) -> View:
+def through_class_means(data: PlotData) -> View:
     """The plane in which the means of several classes lie farthest apart."""
-    if (matrix := _numbers(scene)) is None or matrix.shape[1] < 2:
+    if (matrix := _numbers(data)) is None or matrix.shape[1] < 2:
         raise ValueError("These rows have no plane to draw several classes in. `margins` draws any model.")
-    members = sparse.csr_array((1 / np.bincount(scene.y)[scene.y], (scene.y, np.arange(len(scene)))))
-    means = dense(members[np.unique(scene.y)] @ matrix)
+    members = sparse.csr_array((1 / np.bincount(data.y)[data.y], (data.y, np.arange(len(data)))))
+    means = dense(members[np.unique(data.y)] @ matrix)
     centre = means.mean(axis=0)
     # A trace of the first rows settles any direction that the means leave open.
     spread = np.vstack([means - centre, 1e-6 * (dense(matrix[[0, -1]]) - centre)])
     directions = np.linalg.svd(spread, full_matrices=False)[2][:2]
 
     def lift(grid: Array) -> Any:
-        features = _allowed(scene, centre + grid @ directions)
-        is_named = isinstance(scene.features, pd.DataFrame)
-        return pd.DataFrame(features, columns=scene.features.columns) if is_named else features
+        features = _allowed(data, centre + grid @ directions)
+        is_named = isinstance(data.features, pd.DataFrame)
+        return pd.DataFrame(features, columns=data.features.columns) if is_named else features
 
     points = matrix @ directions.T - directions @ centre
-    is_shaded = matrix.shape[1] <= _WIDEST_PLANE and fitted_kernel(scene.estimator) != "precomputed"
+    is_shaded = matrix.shape[1] <= _WIDEST_PLANE and fitted_kernel(data.estimator) != "precomputed"
     note = "A projection on the plane of the class means" + (",\nshaded as the model is on that plane" * is_shaded)
     return View(points, ("direction 1", "direction 2"), lift if is_shaded else None, is_slice=True, note=note)
 
 
-def _numbers(scene: Scene) -> Any:
+def _numbers(data: PlotData) -> Any:
     """The features as a numeric matrix, or None if a callable kernel reads something else."""
-    features = scene.features
+    features = data.features
     if sparse.issparse(features):
         return features
     is_numeric = features.ndim == 2 and all(_is_numeric(features, at) for at in range(features.shape[1]))
     return dense(features) if is_numeric else None
 
 
-def _principal_component(matrix: Any, normal: Vector | None) -> Vector:
+def _principal_component(matrix: Any, w: Vector | None) -> Vector:
     """By power iteration, which needs no centred copy of a sparse matrix."""
-    unit = np.zeros(matrix.shape[1]) if normal is None else normal / (np.linalg.norm(normal) or 1.0)
+    unit = np.zeros(matrix.shape[1]) if w is None else w / (np.linalg.norm(w) or 1.0)
     component: Vector = np.random.default_rng(0).normal(size=matrix.shape[0])
     for _ in range(_POWER_STEPS):
         direction = matrix.T @ (component - component.mean())

@@ -10,7 +10,7 @@ from scipy import sparse
 
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.tables.encoders import fit_encoder
-from widemargin.tables.folds import twin_groups
+from widemargin.tables.folds import first_copies
 from widemargin.tables.schema import Schema, SparseSchema
 
 # Rows compared for each value. With equal numbers, one very common value such as 0 cannot decide alone.
@@ -51,7 +51,7 @@ def _rows_ignore_the_order(codes: Indices, schema: Schema | SparseSchema, values
     shuffled = np.random.default_rng(0).permutation(len(codes))
     groups = [shuffled[codes[shuffled] == code][:_MOST_ROWS] for code in range(codes.max() + 1)]
     rows = np.concatenate(groups)
-    rows = rows[np.unique(twin_groups(values[rows]))]  # A repeated row would make its value look distinctive.
+    rows = rows[np.unique(first_copies(values[rows]))]  # A repeated row would make its value look distinctive.
     rows = rows[np.bincount(codes[rows])[codes[rows]] >= _LEAST_ROWS]
     kept, places = np.unique(codes[rows], return_inverse=True)
     if len(kept) < _LEAST_VALUES:

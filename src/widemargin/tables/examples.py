@@ -12,9 +12,10 @@ from widemargin.runtime.sparse_columns import stored_columns
 from widemargin.tables.cells import read_words
 from widemargin.tables.class_numbers import judge_whole_numbers
 from widemargin.tables.inference import infer_schema
-from widemargin.tables.schema import Choices, Novelties, Schema, SparseSchema
-from widemargin.tables.table import AnyTable, SparseTable, Table, count, labelled_part, listing
+from widemargin.tables.schema import Choices, Schema, SparseSchema, UnseenValues
+from widemargin.tables.table import AnyTable, SparseTable, Table, labelled_part
 from widemargin.tables.target import Target, Task, infer_target, may_be_class_numbers
+from widemargin.tables.wording import count, listing
 
 
 @dataclass(frozen=True)
@@ -67,13 +68,13 @@ def _read_features(
 ) -> tuple[Schema | SparseSchema, Matrix]:
     if isinstance(table, Table):
         schema, parsed = infer_schema(table, target, choices, truth, has_classes)
-        return schema, schema.read(table, Novelties(), parsed)
+        return schema, schema.read(table, UnseenValues(), parsed)
     source = table.labels.source
     if choices.drop or choices.keep or choices.categorical:
         raise ValueError(f"--drop, --keep and --categorical need named columns, and {source} has only indices.")
     if not len(indices := stored_columns(table.matrix)):
         raise ValueError(f"{source} has no feature other than zeros.")
-    return SparseSchema(indices), SparseSchema(indices).read(table, Novelties())
+    return SparseSchema(indices), SparseSchema(indices).read(table, UnseenValues())
 
 
 def _has_class_numbers(examples: Examples, table: Table) -> bool:
@@ -108,9 +109,9 @@ def read_truth(schema: Schema | SparseSchema, target: Target, table: AnyTable, n
 
 def check_scorable(examples: Examples, table: AnyTable) -> None:
     """Find a test file's faults before the long work, not after it."""
-    novelties = Novelties()
-    examples.schema.read(table, novelties)
-    novelties.check()
+    unseen = UnseenValues()
+    examples.schema.read(table, unseen)
+    unseen.check()
     if np.isnan(read_truth(examples.schema, examples.target, table)).all():
         raise ValueError(f"No row of {labelled_part(table).source} has a target to score against.")
 

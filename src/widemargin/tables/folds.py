@@ -1,23 +1,23 @@
-"""Samples and folds that keep identical rows together, so that no row is scored by a model that saw its twin."""
+"""Samples and folds that keep identical rows together, so that no model is scored on a copy of a row it saw."""
 
 import numpy as np
 from scipy import sparse
 
 from widemargin.runtime.arrays import Indices, Matrix
+from widemargin.runtime.threads import Threads
+from widemargin.training.duplicates import RowHashes
 
 N_FOLDS = 5
+# With fewer distinct rows than this share, repeats are the nature of the data and new rows will be repeats too.
+FEW_DISTINCT = 0.1
 Fold = tuple[Indices, Indices]
 
 
-def twin_groups(values: Matrix) -> Indices:
-    """For each row, the first row that is identical to it."""
-    if sparse.issparse(values):
-        spans = map(slice, values.indptr[:-1].tolist(), values.indptr[1:].tolist())
-        rows = (values.indices[span].tobytes() + values.data[span].tobytes() for span in spans)
-    else:  # −0.0 and the several NaNs each become one bit pattern.
-        rows = (row.tobytes() for row in np.ascontiguousarray(np.where(np.isnan(values), np.nan, values + 0.0)))
-    first: dict[bytes, int] = {}
-    return np.array([first.setdefault(row, position) for position, row in enumerate(rows)], dtype=np.int64)
+def first_copies(values: Matrix) -> Indices:
+    """For each row, the first row that is identical to it. Blanks are equal to each other."""
+    if not sparse.issparse(values):  # No value is infinite, so that can stand for NaN, which equals nothing.
+        values = np.ascontiguousarray(np.where(np.isnan(values), np.inf, values))
+    return RowHashes.of(values, Threads()).first_copy
 
 
 def sample_rows(strata: Indices, size: int) -> Indices:

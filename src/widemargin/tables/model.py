@@ -9,8 +9,9 @@ from scipy import sparse
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.state import Versioned
 from widemargin.tables.encoders import Encoder, SparseEncoder
-from widemargin.tables.schema import Novelties, Schema, SparseSchema, plain_schema
-from widemargin.tables.table import MOST_COLUMNS, AnyTable, SparseTable, Table, from_frame, labelled_part
+from widemargin.tables.frames import from_frame
+from widemargin.tables.schema import Schema, SparseSchema, UnseenValues, plain_schema
+from widemargin.tables.table import MOST_COLUMNS, AnyTable, SparseTable, Table, labelled_part
 from widemargin.tables.target import Target, task_of
 from widemargin.tables.vocabulary import Vocabulary
 
@@ -75,10 +76,10 @@ class PreparedModel(Versioned):
 
     def transform(self, X: Any) -> Matrix:
         """The features that the estimator sees."""
-        novelties = Novelties()
-        features = self.features(self._as_table(X), novelties)
-        novelties.check()
-        novelties.warn()
+        unseen = UnseenValues()
+        features = self.features(self._as_table(X), unseen)
+        unseen.check()
+        unseen.warn()
         return features
 
     def predict(self, X: Any) -> Array:
@@ -93,9 +94,9 @@ class PreparedModel(Versioned):
         """The estimator's scores."""
         return np.asarray(self.estimator.decision_function(self.transform(X)))
 
-    def features(self, table: AnyTable, novelties: Novelties) -> Matrix:
+    def features(self, table: AnyTable, unseen: UnseenValues) -> Matrix:
         with np.errstate(over="ignore"):
-            features = self.encoder.transform(self.schema.read(table, novelties))
+            features = self.encoder.transform(self.schema.read(table, unseen))
         wrong = ~np.isfinite(features.data if sparse.issparse(features) else features)
         if wrong.any():
             rows = features.tocoo().row[wrong] if sparse.issparse(features) else np.nonzero(wrong)[0]

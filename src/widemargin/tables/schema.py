@@ -12,10 +12,11 @@ from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.sparse_columns import select_columns
 from widemargin.runtime.state import Versioned
 from widemargin.tables import cells
-from widemargin.tables.table import AnyTable, SparseTable, Table, count, listing, numbered
+from widemargin.tables.table import AnyTable, SparseTable, Table, numbered
 from widemargin.tables.typed import without_types
 from widemargin.tables.units import without_units
 from widemargin.tables.vocabulary import BLANK, UNSEEN, Vocabulary
+from widemargin.tables.wording import count, listing
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Column(Versioned):
 
 
 @dataclass
-class Novelties:
+class UnseenValues:
     """What training never saw, counted over all the pieces of a file."""
 
     categories: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
@@ -124,7 +125,7 @@ class Schema(Versioned):
             f"{len(features)} besides the target."
         )
 
-    def read(self, table: AnyTable, novelties: Novelties, parsed: dict[str, Vector] | None = None) -> Array:
+    def read(self, table: AnyTable, unseen: UnseenValues, parsed: dict[str, Vector] | None = None) -> Array:
         """One float for each used cell: its number (NaN if blank), or its place in the column's vocabulary.
 
         `parsed` holds columns of numbers that were read already. They are taken out of it, to free their memory.
@@ -145,13 +146,13 @@ class Schema(Versioned):
         table = without_units(table, units)
         numbers = cells.read_number_columns(table, list(units), self.missing, self.decimal)
         values = np.empty((len(table), len(used)), order="F")
-        novelties.rows += len(table)
+        unseen.rows += len(table)
         for place, (column, position) in enumerate(zip(used, positions, strict=True)):
             if column.categories is not None:
                 words = cells.read_words(table.columns[position], self.missing)
                 values[:, place] = codes = column.categories.encode(words)
-                if unseen := [words.spellings[code] for code in words.codes[codes == UNSEEN]]:
-                    novelties.categories[column.name].update(unseen)
+                if new_words := [words.spellings[code] for code in words.codes[codes == UNSEEN]]:
+                    unseen.categories[column.name].update(new_words)
             elif column.name in parsed:
                 values[:, place] = parsed.pop(column.name)
             elif column.kind == "number":
@@ -161,7 +162,7 @@ class Schema(Versioned):
                 values[:, place] = read(table, position, self.missing)
             blank = np.isnan(values[:, place]) if column.categories is None else codes == BLANK
             if not column.blanks and blank.any():
-                novelties.add_blanks(column.name, table, position, blank, self.missing)
+                unseen.add_blanks(column.name, table, position, blank, self.missing)
         return values
 
 
@@ -171,11 +172,11 @@ class SparseSchema(Versioned):
 
     indices: Indices
 
-    def read(self, table: AnyTable, novelties: Novelties) -> Matrix:
+    def read(self, table: AnyTable, unseen: UnseenValues) -> Matrix:
         if isinstance(table, Table):
             raise ValueError(f"The model was trained on a file in LIBSVM's format, but {table.source} is a table.")
         rows = select_columns(table.matrix, self.indices)
-        novelties.entries += int(np.count_nonzero(table.matrix.data)) - rows.nnz
+        unseen.entries += int(np.count_nonzero(table.matrix.data)) - rows.nnz
         return rows
 
 

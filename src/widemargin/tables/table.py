@@ -1,37 +1,19 @@
 """Rows as they were read, before any column has a type."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from widemargin.runtime.arrays import Indices, Matrix
-from widemargin.tables.typed import Cells, cells_from_arrow, cells_from_values, spelled
+from widemargin.tables.names import name_key
+from widemargin.tables.typed import Cells, spelled
+from widemargin.tables.wording import listing
 
 MOST_COLUMNS = 100_000
-
-
-def name_key(text: str) -> str:
-    """What two spellings of a name share: case, spacing, Unicode form, single quotes and `# ` do not count."""
-    return tidy(text).removeprefix("# ").strip("'").casefold()
-
-
-def tidy(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).split())
-
-
-def listing(names: Sequence[str], most: int = 12) -> str:
-    """Quoted names for a message."""
-    shown = ", ".join(repr(name if len(name) <= 60 else name[:57] + "...") for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
 @dataclass
@@ -142,28 +124,3 @@ def check_width(n_columns: int, source: str) -> None:
 def numbered(n_columns: int) -> list[str]:
     """The names of columns that have none."""
     return [f"column {position + 1}" for position in range(n_columns)]
-
-
-def from_frame(frame: Any, names: Sequence[str]) -> Table:
-    """A table from a pandas, Polars or Arrow frame, or from an array whose columns are `names`."""
-    import pandas as pd
-
-    if hasattr(frame, "to_arrow"):
-        frame = frame.to_arrow()
-    if isinstance(frame, pa.Table):
-        names, columns = frame.column_names, list(map(cells_from_arrow, frame.columns))
-    else:
-        if hasattr(frame, "to_pandas"):
-            frame = frame.to_pandas()
-        if not isinstance(frame, pd.DataFrame):
-            frame = pd.DataFrame(frame) if isinstance(frame, dict) else pd.DataFrame(frame, columns=list(names))
-        names, columns = list(map(str, frame.columns)), [_series_cells(column) for _, column in frame.items()]
-    return Table(names, columns, np.arange(len(frame), dtype=np.int64), "X", "row", has_types=True)
-
-
-def _series_cells(column: Any) -> Cells:
-    import pandas as pd
-
-    if column.dtype.kind in "biufmM" or pd.api.types.infer_dtype(column) == "string":
-        return cells_from_arrow(pa.array(column, from_pandas=True))
-    return cells_from_values(column.astype(object).where(column.notna(), None).tolist())

@@ -14,10 +14,11 @@ from widemargin.tables import cells
 from widemargin.tables.cells import Words
 from widemargin.tables.inference import holds_numbers, repeats_like_categories
 from widemargin.tables.schema import Choices
-from widemargin.tables.table import Table, count
+from widemargin.tables.table import Table
 from widemargin.tables.typed import DURATIONS, CellType, cell_type, from_spellings, typed_and_text
 from widemargin.tables.units import find_unit, without_units
 from widemargin.tables.vocabulary import BLANK, Vocabulary, number_key, value_key
+from widemargin.tables.wording import count
 from widemargin.training.errors import PairError
 
 Task = Literal["classification", "regression", "one-class"]

@@ -11,7 +11,8 @@ from typing import Self
 from widemargin.runtime.arrays import Indices
 from widemargin.runtime.state import Versioned
 from widemargin.tables.cells import Words, is_plain_number
-from widemargin.tables.table import listing, tidy
+from widemargin.tables.names import tidy
+from widemargin.tables.wording import listing
 
 BLANK, UNSEEN = -1, -2
 # When this many letters come in both cases, case is part of the code, as in a set of handwritten characters.

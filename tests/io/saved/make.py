@@ -15,10 +15,11 @@ from scipy import sparse
 import widemargin
 from widemargin.runtime.state import STATE_VERSION
 from widemargin.tables.examples import gather
-from widemargin.tables.fitting import train
-from widemargin.tables.recipe import Recipe
+from widemargin.tables.fitting.options import TrainingOptions
+from widemargin.tables.fitting.stages import train
+from widemargin.tables.frames import from_frame
 from widemargin.tables.schema import Choices
-from widemargin.tables.table import SparseTable, Table, from_frame
+from widemargin.tables.table import SparseTable, Table
 
 # No random numbers, so that the rows are the same under any NumPy.
 y = np.arange(30) % 3
@@ -54,7 +55,9 @@ def fitted_models():
     }
     models = {name: estimator.fit(INPUTS.get(name, X), y) for name, estimator in estimators.items()}
     for name, table in tables.items():
-        models[name] = train(gather(table, "label", None, Choices()), Recipe(C=2, gamma=0.5), say=lambda note: None)
+        models[name] = train(
+            gather(table, "label", None, Choices()), TrainingOptions(C=2, gamma=0.5), say=lambda note: None
+        )
     return models
 
 

@@ -22,7 +22,7 @@ _LEAST_OF_A_CLASS = 20
 
 
 @dataclass(frozen=True)
-class Scene:
+class PlotData:
     estimator: Any
     """The SVM itself."""
     steps: Sequence[Callable[[Any], Any]]
@@ -35,8 +35,8 @@ class Scene:
     target_name: str = "y"
     target_centre: float = 0.0
     target_spread: float = 1.0
-    whole: "Scene | None" = None
-    """The scene that this one is a sample of, and below, the sample's places in it."""
+    whole: "PlotData | None" = None
+    """The data that this is a sample of, and below, the sample's places in it."""
     rows: Indices | None = None
 
     @classmethod

@@ -7,22 +7,22 @@ from widemargin.estimators.budget import BudgetSVC
 from widemargin.estimators.classifiers import SVC, MaxMarginClassifier
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.regressors import SVR
-from widemargin.tables.table import listing
 from widemargin.tables.target import Target
+from widemargin.tables.wording import listing
 
-_DEFAULT_NU = 0.05
+_DEFAULT_DEGREE, _DEFAULT_NU = 3, 0.05
 # In standard deviations of the target.
 _DEFAULT_EPSILON = 0.1
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingOptions:
     """Whatever is None is tuned, or takes its default."""
 
     kernel: str | None = None
     C: float | None = None
     gamma: float | None = None
-    degree: int = 3
+    degree: int | None = None
     coef0: float | None = None
     epsilon: float | None = None
     """In the target's units."""
@@ -57,6 +57,10 @@ class Recipe:
             raise ValueError("--class-weight prices slack, and --hard-margin allows none. Give one of them.")
         if self.kernel == "linear" and self.gamma is not None:
             raise ValueError("The linear kernel has no --gamma.")
+        if self.degree is not None and self.kernel != "poly":
+            raise ValueError("--degree is for --kernel poly. Give that kernel, or leave --degree out.")
+        if self.coef0 is not None and self.kernel not in ("poly", "sigmoid"):
+            raise ValueError("--coef0 is for --kernel poly or sigmoid. Give one of those, or leave --coef0 out.")
         self.weights(target)
 
     def weights(self, target: Target) -> str | dict[int, float] | None:
@@ -72,8 +76,14 @@ class Recipe:
         """What a search and a single fit both take."""
         # With no constant term, a polynomial kernel of even degree cannot tell x from −x.
         coef0 = float(self.kernel == "poly") if self.coef0 is None else self.coef0
-        parameters = {"kernel": self.kernel, "degree": self.degree, "coef0": coef0, "n_jobs": self.n_jobs}
-        parameters["device"] = self.device
+        degree = _DEFAULT_DEGREE if self.degree is None else self.degree
+        parameters = {
+            "kernel": self.kernel,
+            "degree": degree,
+            "coef0": coef0,
+            "n_jobs": self.n_jobs,
+            "device": self.device,
+        }
         return parameters if self.class_weight is None else parameters | {"class_weight": self.weights(target)}
 
     def estimator(self, target: Target, target_spread: float) -> Any:
