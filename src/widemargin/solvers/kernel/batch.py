@@ -1,8 +1,4 @@
-"""Solve many small C problems on one float64 Gram matrix in compiled bursts, where Python would take longer than they.
-
-Only clear cases end here: SMO gets there soon, rounding error is far below `tol`, and the model's own gap is narrow.
-The rest go to `ladder`, which starts where the burst stopped.
-"""
+"""Solve many small problems on parts of one float64 Gram matrix, in one compiled call for each thread."""
 
 import time
 from collections.abc import Sequence
@@ -11,55 +7,77 @@ from itertools import pairwise
 import numpy as np
 
 from widemargin.operators.blocks import empty_block, gather_into
-from widemargin.operators.protocol import ROUNDING, Kernel
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.operators.protocol import Kernel
+from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.jit import jit, linked
 from widemargin.runtime.job import Job
-from widemargin.solvers.kernel.certificate import Bounds, measure
+from widemargin.solvers.kernel.certificate import Bounds
+from widemargin.solvers.kernel.in_memory import SOLVED, Accuracy, Outcome, linked_update_gradient, solve_in_memory
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
-from widemargin.solvers.kernel.smo import smo, update_gradient
-from widemargin.solvers.kernel.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, kkt_in_table
+from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
 from widemargin.solvers.report import Report
-from widemargin.solvers.stopping import POLISH, POLISHED_HIDDEN, widest_gap
+from widemargin.solvers.stopping import POLISHED_HIDDEN, widest_gap
 
-_PATIENCE = 12  # SMO steps for each variable before Newton steps are likely to do better.
-_ATTEMPTS = 6
-_POLISHED_GAP = 1e-8  # A large C multiplies what is left of the violation.
-# Of spread × the largest row scale: ten times what `ladder` allows for rounding among 500 variables.
-_ROUNDING = 3e-14
+ROUTE = ("batch",)
+_STEPS_A_VARIABLE = 12  # After this many, active-set steps are likely to do better than SMO.
+_NOISE = 3e-15  # What `refinement` allows for float64 among 500 variables, on the largest row.
 _WORK_A_VALUE = 60  # Solving, in multiply-adds for each value of a problem's Gram matrix.
-# The first fit of all is often a tiny one, which waits for these to compile.
-_gather_into, _smo, _update_gradient = linked(gather_into), linked(smo), linked(update_gradient)
-_kkt_in_table, _measure = linked(kkt_in_table), linked(measure)
+_gather_into, _solve_in_memory = linked(gather_into), linked(solve_in_memory)
 
 
-def solve_batch(kernel: Kernel, problems: Sequence[Problem], settings: Settings, job: Job) -> list[Solution]:
-    """For problems with one group that start from zero. An unfinished one has the status "stalled"."""
-    started, (row_scales, column_scales) = time.perf_counter(), kernel.rounding_scales()
-    rows, sizes = np.concatenate([each.rows for each in problems]), [len(each.rows) for each in problems]
-    distinct, places = _first_appearances(rows, len(row_scales))
-    table, ends, outcomes = np.empty((6, len(rows))), np.cumsum([0, *sizes]), np.zeros((len(problems), 7))
-    for field, name in ((LINEAR, "linear"), (LOWER, "lower"), (UPPER, "upper")):
-        np.concatenate([getattr(each, name) for each in problems], out=table[field])
-    table[SCALE] = column_scales[rows]
-    aim = min(settings.tol, POLISH) if settings.polish else settings.tol
-    gap = _POLISHED_GAP if settings.polish else widest_gap(settings.tol)
-    largest_scale = float(row_scales[distinct].max())
-    largest_spread = settings.tol / (100 * _ROUNDING * largest_scale)
-    limits = aim, gap if kernel.positive_definite else np.inf, largest_spread, ROUNDING[8] * largest_scale
-    gram = kernel.in_float64().block(distinct)
+class Batch:
+    """The Gram matrix of some problems' rows. Several sets of problems on those same rows may share it."""
 
-    def burst(first: int, last: int) -> None:
-        _solve(
-            gram, empty_block(max(sizes), max(sizes), gram.dtype), places, ends, table, limits, outcomes, first, last
+    def __init__(self, kernel: Kernel, rows_of_each: Sequence[Indices]) -> None:
+        rows, (row_scales, column_scales) = np.concatenate(rows_of_each), kernel.rounding_scales()
+        distinct, self._places = _first_appearances(rows, len(row_scales))
+        self._sizes = [len(each) for each in rows_of_each]
+        self._scales, self._noise = column_scales[rows], _NOISE * float(row_scales[distinct].max())
+        self._gram, self._has_gap = kernel.in_float64().block(distinct), kernel.positive_definite
+
+    def solve(self, problems: Sequence[Problem], settings: Settings, job: Job) -> list[Solution]:
+        """The problems are of one kind, with an intercept. One that is left unfinished has the status "stalled"."""
+        started, ends, largest = time.perf_counter(), np.cumsum([0, *self._sizes]), max(self._sizes)
+        table, outcomes = np.empty((FIELDS, ends[-1])), np.zeros((len(problems), len(Outcome._fields)))
+        for field, name in (BETA, "start"), (LINEAR, "linear"), (LOWER, "lower"), (UPPER, "upper"):
+            np.concatenate([getattr(each, name) for each in problems], out=table[field])
+        table[SCALE] = self._scales
+        # A large C multiplies what is left of the violation, so a polished problem has a gap to meet as well.
+        gap = POLISHED_HIDDEN if settings.polish else widest_gap(settings.tol)
+        accuracy = Accuracy(settings.tol, settings.aim, gap if self._has_gap else np.inf, self._noise)
+        groups = problems[0].groups
+
+        def solve_some(first: int, last: int) -> None:
+            block = empty_block(largest, largest, self._gram.dtype)
+            given = self._gram, block, self._places, ends, table
+            _solve_each(*given, groups, accuracy, settings.most_steps, outcomes, first, last)
+
+        job.threads.split(solve_some, len(problems), _WORK_A_VALUE * len(self._places) ** 2 / len(problems))
+        seconds = (time.perf_counter() - started) / len(problems)
+        return [
+            self._solution(table[:, start:stop], Outcome(*outcome), groups, seconds)
+            for (start, stop), outcome in zip(pairwise(ends.tolist()), outcomes.tolist(), strict=True)
+        ]
+
+    def _solution(self, table: Array, outcome: Outcome, groups: int, seconds: float) -> Solution:
+        is_solved, multipliers, unit = outcome.ending == SOLVED, [outcome.first_multiplier], 1.0
+        if groups == 2 and is_solved:
+            multipliers.append(outcome.second_multiplier)
+            unit = (outcome.second_multiplier - outcome.first_multiplier) / 2
+        bounds = Bounds(outcome.norm / unit**2, outcome.loss / unit**2, outcome.excess / unit**2)
+        report = Report(
+            "converged" if is_solved else "stalled",
+            bounds.primal,
+            bounds.dual,
+            bounds.norm,
+            bounds.loss,
+            bounds.gap if is_solved and self._has_gap else None,
+            outcome.violation / unit,
+            max(int(outcome.steps), 1),
+            seconds,
+            route=ROUTE,
         )
-
-    job.threads.split(burst, len(problems), _WORK_A_VALUE * len(rows) ** 2 / len(problems))
-    seconds = (time.perf_counter() - started) / len(problems)
-    return [
-        _solution(table[:, start:stop], outcome, kernel.positive_definite, seconds)
-        for (start, stop), outcome in zip(pairwise(ends.tolist()), outcomes.tolist(), strict=True)
-    ]
+        return Solution(table[BETA], np.array(multipliers), table[GRADIENT], report)
 
 
 def _first_appearances(rows: Indices, total: int) -> tuple[Indices, Indices]:
@@ -71,56 +89,32 @@ def _first_appearances(rows: Indices, total: int) -> tuple[Indices, Indices]:
     return distinct, places[rows]
 
 
-def _solution(table: Array, outcome: list[float], has_gap: bool, seconds: float) -> Solution:
-    solved, steps, violation, intercept, *terms = outcome
-    bounds = Bounds(*terms)
-    objectives, gap = (bounds.primal, bounds.dual, bounds.norm, bounds.loss), bounds.gap if solved and has_gap else None
-    report = Report("converged" if solved else "stalled", *objectives, gap, violation, max(int(steps), 1), seconds)
-    return Solution(table[BETA], np.array([intercept]), table[GRADIENT], report)
-
-
 @jit
-def _solve(
+def _solve_each(
     gram: Array,
     block: Array,
     places: Indices,
     ends: Indices,
     tables: Array,
-    limits: tuple[float, float, float, float],
+    groups: int,
+    accuracy: Accuracy,
+    most_steps: int,
     outcomes: Array,
     first: int,
     last: int,
 ) -> None:
-    aim, widest, largest_spread, noise = limits
-    no_errors, intercept = np.empty(0), np.empty(1)
     for k in range(first, last):
         start, size = ends[k], ends[k + 1] - ends[k]
         _gather_into(gram, places[start : start + size], places[start : start + size], block, 0, size)
-        table, slots, zeros = np.empty((6, size)), np.empty(size, np.int64), np.empty(size)
-        errors = np.empty(size)
+        table, slots, zeros = np.empty((FIELDS, size)), np.empty(size, np.int64), np.empty(size)
         for i in range(size):
-            for field in range(6):
+            for field in range(FIELDS):
                 table[field, i] = tables[field, start + i]
-            table[BETA, i], table[GRADIENT, i], slots[i], zeros[i] = 0.0, table[LINEAR, i], i, 0.0
-        goal, steps = aim, 0
-        for _ in range(_ATTEMPTS):
-            taken, reached = _smo(block, table, 1, 0.85 * goal, 0.0, _PATIENCE * size - steps)
-            for i in range(size):
-                table[GRADIENT, i] = table[LINEAR, i]
-            _update_gradient(block, slots, table, zeros)
-            high, low, spread, score_range, _, _ = _kkt_in_table(table, 1, no_errors)
-            steps, violation, intercept[0] = steps + taken, max(high[0] - low[0], 0.0), (high[0] + low[0]) / 2
-            for i in range(size):
-                errors[i] = noise * spread
-            norm, loss, excess, hidden = _measure(table, 1, intercept, errors)
-            wanted = aim * min(1.0, score_range)
-            resolved = spread <= largest_spread and hidden <= POLISHED_HIDDEN * abs(norm + loss)
-            solved = violation <= 0.9 * wanted and excess <= widest * abs(norm + loss) and resolved
-            outcome: Vector = outcomes[k]
-            outcome[0], outcome[1], outcome[2], outcome[3] = solved, steps, violation, intercept[0]
-            outcome[4], outcome[5], outcome[6] = norm, loss, excess
-            if solved or not (reached and resolved):
-                break
-            goal = min(wanted, goal * min(1 / 3, max(1e-3, widest * abs(norm + loss) / (2 * excess))))
+            table[GRADIENT, i], slots[i], zeros[i] = table[LINEAR, i], i, 0.0
+        linked_update_gradient(block, slots, table, zeros)
+        steps = min(_STEPS_A_VARIABLE * size, most_steps)
+        outcome = _solve_in_memory(block, slots, table, groups, accuracy, steps, None)
+        for field in range(len(outcome)):
+            outcomes[k, field] = outcome[field]
         for i in range(size):
             tables[BETA, start + i], tables[GRADIENT, start + i] = table[BETA, i], table[GRADIENT, i]

@@ -2,7 +2,8 @@
 
     minimise ½ βᵀKβ − pᵀβ   subject to   lower ≤ β ≤ upper,   and a fixed sum of β in each group.
 
-The *gradient* is p − Kβ throughout: the direction in which a variable wants to move. At the optimum it equals its
+*Gradient* means p − Kβ throughout, the negative of the objective's: the direction in which a variable wants to move.
+ At the optimum it equals its
 group's multiplier for every free variable; with one group, that multiplier is the intercept.
 """
 
@@ -13,6 +14,9 @@ import numpy as np
 
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import POLISH
+
+Kind = Literal["classification", "regression", "one-class"]
 
 
 @dataclass(frozen=True)
@@ -26,12 +30,26 @@ class Problem:
     upper: Vector
     start: Vector
     """A feasible β. It also fixes each group's sum."""
+    kind: Kind
     groups: Literal[0, 1, 2] = 1
     """0 for no intercept. With 2, variables whose upper bound is positive form group 0 and the rest group 1."""
-    unit: Literal["score", "margin"] = "score"
-    """What `tol` is relative to: 1, or half the distance between the two multipliers, which scales the model."""
     start_scores: Vector | None = None
     """K @ start for each variable, where a related solution already gave it."""
+
+    @property
+    def is_penalised(self) -> bool:
+        """Whether it is a C problem, whose coefficients have finite bounds and no fixed total size."""
+        return self.kind != "one-class" and self.groups < 2 and not self.is_hard
+
+    @property
+    def is_hard(self) -> bool:
+        """Whether no slack is allowed at any price."""
+        return bool(self.upper[0] - self.lower[0] == np.inf)
+
+    @property
+    def has_free_margin(self) -> bool:
+        """Whether the model has yet to be scaled by its margin: half the distance between the two multipliers."""
+        return self.kind == "classification" and self.groups == 2
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,15 @@ class Settings:
     polish: bool = True
     """Whether a small problem is solved far past `tol`, so that row order, weights and storage leave no trace."""
     blocks: BlockSizes = BlockSizes()
+
+    @property
+    def aim(self) -> float:
+        return min(self.tol, POLISH) if self.polish else self.tol
+
+    @property
+    def most_steps(self) -> int:
+        """`max_iter` as a number, for compiled code."""
+        return 2**62 if self.max_iter is None else self.max_iter
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import larger
 
-BETA, GRADIENT, LOWER, UPPER, LINEAR, SCALE = range(6)
+FIELDS = 6
+BETA, GRADIENT, LOWER, UPPER, LINEAR, SCALE = range(FIELDS)
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,7 @@ class KKTState:
     """For each group, the largest gradient of a variable that can rise."""
     low: tuple[float, float]
     """The smallest gradient of one that can fall."""
-    spread: float
+    beta_norm: float
     """‖β∘scale‖, to which the rounding error of the scores is proportional."""
     score_range: float
     free: int
@@ -73,7 +74,7 @@ class Variables:
         """With `errors`, each gradient counts as wrong by that much in the worse direction."""
         return KKTState(*kkt_in_table(self.table, self.groups, _NO_ERRORS if errors is None else errors))
 
-    def slack(self, high: tuple[float, float], low: tuple[float, float]) -> Vector:
+    def kkt_distance(self, high: tuple[float, float], low: tuple[float, float]) -> Vector:
         """How far each gradient is from violating with a variable at either of its group's ends."""
         return kkt_distances(self.table, self.groups, high, low)
 
