@@ -1,19 +1,16 @@
 """A classifier at each of several values of C."""
 
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from widemargin.estimators.base.kernel_machine import fit_in_turn
 from widemargin.estimators.base.parameters import check_parameters
-from widemargin.estimators.base.validation import warn_of_shortfall
 from widemargin.estimators.classifiers import SVC
 from widemargin.runtime.arrays import Array, Vector
-from widemargin.runtime.job import running
 from widemargin.runtime.state import Versioned
-from widemargin.training.multiclass.centroids import complete
 
 
 @dataclass(frozen=True)
@@ -68,23 +65,7 @@ def svc_path(X: Any, y: Any, Cs: Any, *, sample_weight: Any = None, **params: An
     models = [SVC(C=C, **params) for C in Cs]
     for model in models:
         check_parameters(model, model._rules)
-    rising = sorted(models, key=lambda model: model.C)
-    with running("svc_path", rising[0].n_jobs, rising[0].max_time, rising[0].verbose) as job:
-        started = time.perf_counter()
-        X, problems = rising[0]._prepare(X, y, sample_weight, job)
-        prepared = {name: value for name, value in vars(rising[0]).items() if name.endswith("_")}
-        solved = problems.fit_path([model._formulation() for model in rising], job)
-        seconds = (time.perf_counter() - started) / len(models)
-        for model, found in zip(rising, solved, strict=True):
-            model.__dict__.update(prepared)
-            fitted = complete(problems, found, model._formulation(), job)
-            if model._calibrates:
-                fitted = model._solve(problems, job.part(0.0), [(each.rows, each.beta) for each in fitted])
-            else:
-                model.probA_, model.probB_ = np.empty(0), np.empty(0)
-            model._store(X, problems, fitted, seconds)
-    for model in models:
-        warn_of_shortfall(model, model.report_)
+    fit_in_turn(sorted(models, key=lambda model: model.C), "svc_path", X, y, sample_weight)
     margins = np.array([model.margin_ for model in models])
     slacks = np.array([[pair.loss / model.C for pair in model.report_.pairs or [model.report_]] for model in models])
     if margins.shape[1] == 1:

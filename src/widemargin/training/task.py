@@ -1,17 +1,22 @@
-"""One binary or regression problem as a formulation sees it, and the machine that it returns."""
+"""One binary or regression problem as a formulation sees it, and the model that it returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
+
+import numpy as np
 
 from widemargin.model.kernel_choice import KernelChoice
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.kernel.problem import Settings
-from widemargin.solvers.report import Report
+from widemargin.solvers.kernel.problem import Problem, Settings, Solution
+from widemargin.solvers.report import Report, Status
+from widemargin.solvers.stopping import StepBudget
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.errors import name_problem
+from widemargin.training.routes import has_few_columns
+from widemargin.training.thresholds import Thresholds
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,12 @@ class TrainingSet:
     cache_bytes: int
     distinct_rows: int
     """Among those of positive weight."""
+    thresholds: Thresholds
 
     @property
-    def is_local_linear(self) -> bool:
-        """Whether the linear solvers can take the place of the kernel solver. They need the features at hand."""
-        return self.choice.kernel == "linear" and not isinstance(self.X, ShardedRows)
+    def linear_features(self) -> int | None:
+        """The number of columns, if the linear solvers can take the problem. They need the rows at hand."""
+        return self.X.shape[1] if self.choice.kernel == "linear" and not isinstance(self.X, ShardedRows) else None
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,7 @@ class BinaryTask:
     data: TrainingSet
     kernel: Kernel
     job: Job
+    steps: StepBudget
     rows: Indices
     """Distinct rows of positive weight. The arrays below have one entry for each."""
     targets: Vector
@@ -51,6 +58,34 @@ class BinaryTask:
     def subject(self) -> str:
         """How a message names this problem."""
         return name_problem(self.classes)
+
+    @property
+    def limit(self) -> Status | None:
+        """The caller's limit that has been reached, if any."""
+        return "max_iter" if self.steps.exhausted else "max_time" if self.job.out_of_time() else None
+
+    @property
+    def has_few_columns(self) -> bool:
+        return has_few_columns(len(self.rows), self.data.linear_features, self.data.thresholds)
+
+    @property
+    def kernel_size(self) -> float:
+        """The largest K(x, x) in size among the rows, or 1 if all are zero."""
+        return float(np.abs(self.kernel.diagonal(self.rows)).max()) or 1.0
+
+    def settings(self, most_steps: int | None = None) -> Settings:
+        """For the next solver, which may take the steps that are left, or `most_steps` if that is fewer."""
+        settings, steps = self.data.settings, self.steps.at_most(most_steps)
+        return settings if steps == settings.max_iter else replace(settings, max_iter=steps)
+
+    def with_tol(self, tol: float) -> "BinaryTask":
+        return replace(self, data=replace(self.data, settings=replace(self.data.settings, tol=tol)))
+
+    def following(self, model: "BinaryModel", job: Job | None = None) -> "BinaryTask":
+        """A new problem on the same rows, with steps of its own, that starts from `model`."""
+        guess = np.zeros(len(self.rows))
+        guess[self.places_of(model.rows)] = model.beta
+        return replace(self, job=job or self.job, steps=StepBudget(self.data.settings.max_iter), guess=guess)
 
     def places_of(self, rows: Indices) -> Indices:
         """Where some of the task's rows stand in its arrays."""
@@ -87,3 +122,18 @@ class BinaryModel:
 
 class Formulation(Protocol):
     def fit(self, task: BinaryTask) -> BinaryModel: ...
+
+
+class SingleProblem:
+    """A classifier that one solve usually gives, so that a batch can make that solve for it."""
+
+    fit_intercept: bool
+
+    def problem(self, task: BinaryTask) -> Problem:
+        raise NotImplementedError
+
+    def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
+        raise NotImplementedError
+
+    def fit(self, task: BinaryTask) -> BinaryModel:
+        raise NotImplementedError

@@ -24,6 +24,10 @@ class Thresholds:
     """Above this, it pays to look for explicit features of a large problem."""
     linear_trial_scaled_C: float = 1e5
     """Below this, SMO solves a small linear problem with less overhead than the linear solvers."""
+    gram_rows_a_column: float = 2
+    """With fewer rows for each column, a linear problem's Gram matrix is smaller than its data."""
+    any_penalty_columns: int = 2000
+    """Up to here Newton's method factors its Hessian, and so solves a linear problem at any C."""
     gram_sparse_rows: int = 2000
     """On text, the Gram matrix of 1,100 rows costs half of coordinate descent at C = 1, and it grows faster."""
     blocks: BlockSizes = BlockSizes()  # noqa: RUF009

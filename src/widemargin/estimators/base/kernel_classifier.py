@@ -1,6 +1,5 @@
 """What every kernel classifier shares: classes and their weights, and one-against-one prediction."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,8 +15,8 @@ from widemargin.model.probabilities import consistent_with, probabilities
 from widemargin.model.votes import one_vs_rest_scores, winners
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.selection.calibration import fit_calibrated
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.selection.calibration import Calibration
 from widemargin.training.task import BinaryModel, TrainingSet
 
 
@@ -46,12 +45,14 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
     def _calibrates(self) -> bool:
         return self.probability != "deprecated" and bool(self.probability)
 
-    def _solve(self, problems: OneVsOne, job: Job, guesses: Sequence[Coefficients] | None) -> list[BinaryModel]:
-        if not self._calibrates:
-            self.probA_, self.probB_ = np.empty(0), np.empty(0)
-            return super()._solve(problems, job, guesses)
+    def _calibration(self, problems: OneVsOne) -> Calibration | None:
         with_offset = self.probability != "consistent"
-        models, self.probA_, self.probB_ = fit_calibrated(problems, self._formulation(), with_offset, job, guesses)
+        return Calibration(problems, self._formulation(), with_offset) if self._calibrates else None
+
+    def _finish(self, models: list[BinaryModel], calibration: Calibration | None, job: Job) -> list[BinaryModel]:
+        self.probA_, self.probB_ = np.empty(0), np.empty(0)
+        if calibration is not None:
+            models, self.probA_, self.probB_ = calibration.finish(models, job)
         return models
 
     @available_if(wants_probabilities)  # type: ignore[untyped-decorator]

@@ -26,17 +26,18 @@ from widemargin.runtime.state import Versioned
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.solvers.stopping import SMALL
+from widemargin.training import thresholds
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.kernels import KERNEL_NAMES, check_device, resolve_gamma
 from widemargin.training.kernels_sharded import hashes_of
-from widemargin.training.multiclass.batched import fit_small_pairs
-from widemargin.training.multiclass.centroids import complete
+from widemargin.training.multiclass.driver import fit_path
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
+from widemargin.training.selection.calibration import Calibration
 from widemargin.training.task import BinaryModel, Formulation, TrainingSet
 
 KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", callable)}
 # Sparse data this small is fitted densely, so that both storages take the same path to the same model.
-_DENSE_UP_TO_ROWS, _DENSE_UP_TO_VALUES = 500, 2**21
+_DENSE_UP_TO_VALUES = 2**21
 
 
 class KernelMachine(Versioned, BaseEstimator):
@@ -92,18 +93,7 @@ class KernelMachine(Versioned, BaseEstimator):
         -------
         self
         """
-        check_parameters(self, self._rules)
-        with (
-            all_or_nothing(self),
-            running(type(self).__name__, self.n_jobs, self.max_time, self.verbose) as job,
-            placed_for_kernels(self, X, y, sample_weight, job) as given,
-        ):
-            started, guesses = time.perf_counter(), self._previous_coefficients()
-            X, problems = self._prepare(*given, job)
-            usable = guesses if len(guesses) == len(problems.pairs) else None
-            models = self._solve(problems, problems.time_to_solve(job), usable)
-            self._store(X, problems, models, time.perf_counter() - started)
-        warn_of_shortfall(self, self.report_, next((machine.remedy for machine in models if machine.remedy), ""))
+        fit_in_turn([self], type(self).__name__, X, y, sample_weight)
         return self
 
     def _prepare(self, X: Any, y: Any, sample_weight: Any, job: Job) -> tuple[Any, OneVsOne]:
@@ -114,29 +104,26 @@ class KernelMachine(Versioned, BaseEstimator):
         X = rows = self._checked(X, reset=True)
         weights = check_weights(sample_weight, count := count_rows(X))
         if callable(self.kernel) or self.kernel == "precomputed":
-            gamma, row_hashes = (
-                0.0,
-                RowHashes.of_anything(X, job.threads) if self._calibrates else RowHashes.unknown(count),
-            )
+            gamma = 0.0
+            row_hashes = RowHashes.of_anything(X, job.threads) if self._calibrates else RowHashes.unknown(count)
         else:
-            if sparse.issparse(X) and count <= _DENSE_UP_TO_ROWS and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
+            if sparse.issparse(X) and count <= SMALL and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
                 rows = X.toarray()
             gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
             row_hashes = hashes_of(X) if isinstance(X, ShardedRows) else RowHashes.of(rows, job.threads)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(row_hashes.first_copy, weights)))
+        limits = thresholds.current()
         most_steps = None if self.max_iter < 0 else int(self.max_iter)
-        settings = Settings(float(self.tol), most_steps, self.shrinking, polish=distinct <= SMALL)
-        data = TrainingSet(rows, choice, row_hashes, settings, cache_bytes(self.cache_size, count), distinct)
+        settings = Settings(float(self.tol), most_steps, self.shrinking, distinct <= SMALL, limits.blocks)
+        data = TrainingSet(rows, choice, row_hashes, settings, cache_bytes(self.cache_size, count), distinct, limits)
         return X, self._problems(data, y, weights)
 
-    def _solve(self, problems: OneVsOne, job: Job, guesses: Sequence[Coefficients] | None) -> list[BinaryModel]:
-        formulation = self._formulation()
-        if not guesses and (small := fit_small_pairs(problems, formulation, job)):
-            models = [machine and problems.on_original_rows(machine) for machine in small]
-        else:
-            models = problems.fit(formulation, job, guesses)
-        return complete(problems, models, formulation, job)
+    def _calibration(self, problems: OneVsOne) -> Calibration | None:
+        return None
+
+    def _finish(self, models: list[BinaryModel], calibration: Calibration | None, job: Job) -> list[BinaryModel]:
+        return models
 
     def _checked(self, X: Any, reset: bool) -> Any:
         kernel = self.kernel if reset else self.kernel_params_["kernel"]
@@ -203,6 +190,32 @@ class KernelMachine(Versioned, BaseEstimator):
         tags.input_tags.sparse = self.kernel != "precomputed"
         tags.input_tags.positive_only = self.kernel == "chi2"
         return tags
+
+
+def fit_in_turn(estimators: Sequence[KernelMachine], title: str, X: Any, y: Any, sample_weight: Any) -> None:
+    """Fit estimators that differ only in their formulation, on one prepared copy of the data, each from the last."""
+    for estimator in estimators:
+        check_parameters(estimator, estimator._rules)
+    first, remedies = estimators[0], []
+    with (
+        all_or_nothing(first),
+        running(title, first.n_jobs, first.max_time, first.verbose) as job,
+        placed_for_kernels(first, X, y, sample_weight, job) as given,
+    ):
+        started, guesses = time.perf_counter(), first._previous_coefficients()
+        X, problems = first._prepare(*given, job)
+        prepared = {name: value for name, value in vars(first).items() if name.endswith("_")}
+        job, usable = problems.time_to_solve(job), guesses if len(guesses) == len(problems.pairs) else None
+        calibrations = [estimator._calibration(problems) for estimator in estimators]
+        follow_ups = [calibration.fit_folds for calibration in calibrations if calibration]
+        path = fit_path(problems, [estimator._formulation() for estimator in estimators], job, usable, follow_ups)
+        for estimator, models, calibration in zip(estimators, path, calibrations, strict=True):
+            estimator.__dict__.update(prepared)
+            finished = estimator._finish(models, calibration, job)
+            estimator._store(X, problems, finished, (time.perf_counter() - started) / len(estimators))
+            remedies.append(next((model.remedy for model in finished if model.remedy), ""))
+    for estimator, remedy in zip(estimators, remedies, strict=True):
+        warn_of_shortfall(estimator, estimator.report_, remedy, stacklevel=4)
 
 
 def _joined(X: Any, problems: OneVsOne, models: Sequence[BinaryModel], tol: float) -> DecisionFunction:

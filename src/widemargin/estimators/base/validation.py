@@ -163,17 +163,19 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     return factors
 
 
-def warn_of_shortfall(estimator: Any, report: Report, remedy: str = "") -> None:
+def warn_of_shortfall(estimator: Any, report: Report, remedy: str = "", stacklevel: int = 3) -> None:
     """Give one warning for a fit that is not the optimum that was asked for, or whose optimum is of no use."""
     if remedy:
-        warnings.warn(remedy, ConvergenceWarning, stacklevel=3)
+        warnings.warn(remedy, ConvergenceWarning, stacklevel=stacklevel)
     elif report.degenerate and report.status in ("converged", "stalled"):
-        warnings.warn(describe_degeneracy(estimator, report), DegenerateModelWarning, stacklevel=3)
+        warnings.warn(describe_degeneracy(estimator, report), DegenerateModelWarning, stacklevel=stacklevel)
     else:
-        warn_unless_converged(estimator, report)
+        warn_unless_converged(estimator, report, stacklevel=stacklevel + 1)
 
 
-def warn_unless_converged(estimator: Any, report: Report, result: str = "The model is usable but not optimal") -> None:
+def warn_unless_converged(
+    estimator: Any, report: Report, result: str = "The model is usable but not optimal", stacklevel: int = 3
+) -> None:
     """Say why a fit fell short of `tol`, and what to do about it."""
     if report.status == "converged":
         return
@@ -186,4 +188,6 @@ def warn_unless_converged(estimator: Any, report: Report, result: str = "The mod
     }[report.status]
     gap = "" if report.gap is None else f" and the relative gap {report.gap:.2g}"
     message = f"{remedy} {result}: the KKT violation is {report.violation:.2g}{gap}."
-    warnings.warn(message, OutOfTimeWarning if report.status == "max_time" else ConvergenceWarning, stacklevel=4)
+    warnings.warn(
+        message, OutOfTimeWarning if report.status == "max_time" else ConvergenceWarning, stacklevel=stacklevel
+    )

@@ -135,13 +135,13 @@ class CrossValidation:
         data, classes = self._problems.data, self._problems.classes
         problems = self._problems.with_data(replace(data, choice=replace(data.choice, gamma=candidates[0].gamma)))
         tubes = np.array([candidate.epsilon for candidate in candidates]) if classes is None else None
-        family = ParameterPath(
+        path = ParameterPath(
             np.array([candidate.C for candidate in candidates]), tubes, getattr(self._template, "fit_intercept", True)
         )
         # The length of a free search is not known, so each step takes a share of the bar that is left.
         share = 1 / len(self.ranges[0].values) if all(axis.unit is None for axis in self.ranges) else self._bar_left / 6
         self._bar_left, started = self._bar_left - share, time.perf_counter()
-        fold_models = fit_folds(problems, self.folds, family, self._job.part(share))
+        fold_models = fit_folds(problems, self.folds, path, self._job.part(share))
         self.unfinished += [report for pair in fold_models for report in pair.unfinished]
         held_out, fitted = HeldOut(problems, fold_models, len(candidates), self._job), time.perf_counter()
         scores = np.array(list(self._fold_scores(held_out, candidates))).T

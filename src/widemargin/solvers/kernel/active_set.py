@@ -1,4 +1,4 @@
-"""The Newton finish: minimise over a block's free variables exactly, dropping each one that meets a bound.
+"""An active-set method (Scheinberg, 2006): minimise over the free variables exactly, and drop any that meets a bound.
 
 One free variable in each group, its *pivot*, absorbs the others' changes, which removes the sum constraint. That
 leaves the Hessian H(a, b) = K(a, b) − K(a, pivot b) − K(pivot a, b) + K(pivot a, pivot b), factored as RᵀR.
@@ -14,15 +14,15 @@ from widemargin.solvers.kernel.variables import BETA, GRADIENT, LOWER, UPPER, gr
 
 MOST_FREE = 2400  # One factor of this size takes about 0.15 s.
 _JITTER = {4: 1e-6, 8: 1e-14}  # Relative to K's diagonal: a little above the rounding error of H.
-_MOST_ENTRIES = 3e8  # Read by one walk, which bounds its time.
+_MOST_ENTRIES = 3e8  # Read by one descent, which bounds its time.
 
 
 def factor_work(free: int) -> float:
-    """The cost of starting a walk, in SMO steps times their block's size."""
+    """The cost of starting a descent, in SMO steps times their block's size."""
     return 1e5 + 10 * free**2 + free**3 / 30
 
 
-def newton(gram: Array, slots: Indices, table: Array, groups: int) -> tuple[int, float]:
+def minimise_over_free(gram: Array, slots: Indices, table: Array, groups: int) -> tuple[int, float]:
     """Move β, and return the number of steps and their cost in the units of `factor_work`."""
     members, pivots = _free_variables(table, groups)
     if not len(members):
@@ -38,7 +38,7 @@ def newton(gram: Array, slots: Indices, table: Array, groups: int) -> tuple[int,
             factor = np.ascontiguousarray(np.linalg.cholesky(hessian, upper=True))
         except np.linalg.LinAlgError:
             continue
-        steps = _walk(factor, jitter, table, members, pivots, max(1, int(_MOST_ENTRIES / factor.size)))
+        steps = _descend(factor, jitter, table, members, pivots, max(1, int(_MOST_ENTRIES / factor.size)))
         return steps, factor_work(len(members)) + steps * factor.size
     return 0, 3 * factor_work(len(members))  # An indefinite kernel: SMO goes on alone.
 
@@ -76,7 +76,7 @@ def _fill_hessian(
 
 
 @jit
-def _walk(factor: Array, jitter: Vector, table: Array, members: Indices, pivots: Indices, most_steps: int) -> int:
+def _descend(factor: Array, jitter: Vector, table: Array, members: Indices, pivots: Indices, most_steps: int) -> int:
     size = len(members)
     beta, lower, upper = table[BETA], table[LOWER], table[UPPER]
     slope, direction, moves = np.empty(size), np.empty(size), np.empty(table.shape[1])

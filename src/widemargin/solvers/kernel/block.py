@@ -1,4 +1,4 @@
-"""Solve a block of variables whose Gram matrix is in memory, by bursts of SMO and Newton steps in turn."""
+"""Solve a block of variables whose Gram matrix is in memory, by SMO and active-set steps in turn."""
 
 from typing import NamedTuple
 
@@ -6,13 +6,13 @@ import numpy as np
 
 from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel.gram import Gram
-from widemargin.solvers.kernel.active_set import MOST_FREE, factor_work, newton
-from widemargin.solvers.kernel.shrinking import rounds
+from widemargin.solvers.kernel.active_set import MOST_FREE, factor_work, minimise_over_free
+from widemargin.solvers.kernel.shrinking import smo_with_shrinking
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, smo, update_gradient
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LOWER, UPPER, Variables
 
-_LARGEST_BURST = 2e8  # SMO steps times the block's size: about 0.1 s.
-_PASSES = 3  # SMO steps for each variable before Newton is considered.
+_MOST_WORK = 2e8  # SMO steps times the block's size: about 0.1 s.
+_PASSES = 3  # SMO steps for each variable before the active-set method is considered.
 
 
 class Progress(NamedTuple):
@@ -27,7 +27,7 @@ class Block:
     def __init__(self, gram: Gram, variables: Variables) -> None:
         self.gram, self.table, self._variables = gram, variables.table, variables
         self.out_of_room = False
-        self._free_work, self._smo_work, self._newton_work = factor_work(0), 0.0, 0.0
+        self._free_work, self._smo_work, self._active_set_work = factor_work(0), 0.0, 0.0
         if variables.groups == 0:
             size = len(variables)
             values, self.table = (
@@ -39,23 +39,23 @@ class Block:
             self.gram, self.table[LOWER, size], self.table[UPPER, size] = Gram(values, size + 1), -np.inf, np.inf
 
     def advance(self, goal: float, reduction: float, most_steps: int, disposable: bool = False) -> Progress:
-        """One burst. Newton gets its turn once SMO has spent what the last Newton walk and a new factor cost.
+        """One compiled call. The active-set method gets a turn once SMO has spent what its last turn or a factor cost.
 
         A `disposable` block that reaches its goal leaves its gradient out of date, and only estimates its gain.
         """
         gram, table, groups = self.gram, self.table, self._variables.groups
         step_work = table.shape[1] + STEP_OVERHEAD
-        owed = max(self._newton_work, self._free_work) - self._smo_work
-        burst = min(int(min(max(_PASSES * table.shape[1] * step_work, owed), _LARGEST_BURST) / step_work), most_steps)
-        steps, gain, reached = self._step(goal, reduction, burst, disposable)
+        owed = max(self._active_set_work, self._free_work) - self._smo_work
+        allowed = min(int(min(max(_PASSES * table.shape[1] * step_work, owed), _MOST_WORK) / step_work), most_steps)
+        steps, gain, reached = self._step(goal, reduction, allowed, disposable)
         if not reached and steps < most_steps and not self.out_of_room:
             free = ((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER])).nonzero()[0]
             self._free_work = factor_work(min(len(free), MOST_FREE))
-            due = self._smo_work >= 0.99 * max(self._newton_work, self._free_work) or not steps
+            due = self._smo_work >= 0.99 * max(self._active_set_work, self._free_work) or not steps
             if due and (not len(absent := free[gram.slots[free] < 0]) or gram.fill(absent)):
                 before = table[BETA].copy()
-                walked, self._newton_work = newton(gram.values, gram.slots, table, groups)
-                steps, self._smo_work = min(steps + walked, most_steps), 0.0
+                taken_here, self._active_set_work = minimise_over_free(gram.values, gram.slots, table, groups)
+                steps, self._smo_work = min(steps + taken_here, most_steps), 0.0
                 gain += update_gradient(gram.values, gram.slots, table, before)
         if groups == 0:
             self._variables.table[[BETA, GRADIENT]] = table[[BETA, GRADIENT], :-1]
@@ -77,8 +77,8 @@ class ShrinkingBlock(Block):
         gram, groups, steps, gain = self.gram, self._variables.groups, 0, 0.0
         wanted = np.empty(len(gram.slots), np.int64)
         while True:
-            taken, work, fall, absent, reached = rounds(
-                gram.values, gram.slots, self.table, groups, goal, most_steps - steps, wanted
+            taken, work, fall, absent, reached = smo_with_shrinking(
+                gram.values, gram.slots, self.table, groups, goal, most_steps - steps, wanted, True
             )
             steps, gain, self._smo_work = steps + taken, gain + fall, self._smo_work + work
             self.out_of_room = absent > 0 and not gram.fill(wanted[:absent])

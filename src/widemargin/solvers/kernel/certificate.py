@@ -5,6 +5,7 @@ exceeds the dual value of β by Σ [max(u·upper, u·lower) − u·β], a sum in
 non-zero sums count as part of p, which gives the ν and one-class models the objectives of their equivalent C problems.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +13,7 @@ import numpy as np
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import jit
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LINEAR, LOWER, UPPER, group_of
+from widemargin.solvers.stopping import relative_gap
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,11 @@ class Bounds:
 
     @property
     def gap(self) -> float:
-        return self.excess / self.size if self.excess else 0.0
+        return relative_gap(self.primal, self.dual)
+
+    @property
+    def hidden_share(self) -> float:
+        return self.hidden_loss / self.size if self.size else math.inf if self.hidden_loss else 0.0
 
 
 @jit

@@ -20,9 +20,8 @@ class Clearance:
     def __init__(self, problem: Problem, variables: Variables) -> None:
         self._problem, self._variables = problem, variables
         self.size = 0.0
-        self.one_class = not problem.lower.any()
-        self.is_hard = bool(problem.upper[0] - problem.lower[0] == np.inf)
-        self.is_required = self.one_class or (self.is_hard and problem.groups == 2)
+        self.one_class = problem.kind == "one-class"
+        self.is_required = self.one_class or (problem.is_hard and problem.has_free_margin)
         """Whether no row on the margin may fall on its wrong side, whatever that would cost."""
 
     @property

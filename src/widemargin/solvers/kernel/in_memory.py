@@ -13,7 +13,7 @@ import numpy as np
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.jit import jit, linked
 from widemargin.solvers.kernel.certificate import measure
-from widemargin.solvers.kernel.shrinking import rounds
+from widemargin.solvers.kernel.shrinking import smo_with_shrinking
 from widemargin.solvers.kernel.smo import smo, update_gradient
 from widemargin.solvers.kernel.variables import GRADIENT, LINEAR, kkt_in_table
 from widemargin.solvers.stopping import POLISHED_HIDDEN, descent_goal, is_settled, target_violation
@@ -96,6 +96,8 @@ def solve_in_memory(
                 table[GRADIENT, i], scratch[i] = table[LINEAR, i], 0.0
             linked_update_gradient(gram, slots, table, scratch)
         else:
-            taken, cost, _, _, _ = rounds(gram, slots, table, groups, goal, most_steps - steps, slots, shrinking)
+            taken, cost, _, _, _ = smo_with_shrinking(
+                gram, slots, table, groups, goal, most_steps - steps, slots, shrinking
+            )
             steps, work = steps + taken, work + cost
     return Outcome(ending, float(steps), work, violation, multipliers[0], multipliers[1], norm, loss, excess)

@@ -11,7 +11,6 @@ from widemargin.solvers.kernel.smo import update_gradient
 from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
 
-ROUTE = ("path",)
 _MOST_WORK = 4e8  # SMO steps times the number of variables, in one call: about 0.15 s.
 _STEPS_A_VARIABLE = 40  # After this many, active-set steps are likely to do better than SMO.
 _solve_in_memory = linked(solve_in_memory)

@@ -1,5 +1,6 @@
 """Solve a kernel problem in the fastest precision that gives an answer which is right in float64.
 
+This is mixed-precision iterative refinement, as for linear systems (Moler, 1967), around `decomposition`.
 Every gradient carries an allowance for its rounding error, and `converged` means that the violation is within `tol`
 even if each errs in the worse direction. When float32's allowance is too large, the gradients that matter are
 computed again in float64 and the descent goes on there.
@@ -18,13 +19,22 @@ from widemargin.solvers.kernel.clearance import Clearance
 from widemargin.solvers.kernel.decomposition import Decomposition, Ending
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
 from widemargin.solvers.kernel.products import Scores
-from widemargin.solvers.kernel.variables import BETA, GRADIENT, LINEAR, LOWER, SCALE, UPPER, KKTState, Variables
+from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER, KKTState, Variables
 from widemargin.solvers.report import Report, Status
-from widemargin.solvers.stopping import MOST_HIDDEN, POLISH, POLISHED_HIDDEN, SMALL, widest_gap
+from widemargin.solvers.stopping import (
+    MOST_HIDDEN,
+    POLISHED_HIDDEN,
+    SMALL,
+    descent_goal,
+    is_narrow,
+    is_settled,
+    target_violation,
+    widest_gap,
+)
 
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
-_BLUR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
+_SCORE_ERROR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 _MOST_ATTEMPTS = 12
 _EPSILON = float(np.finfo(float).eps)
 
@@ -55,18 +65,17 @@ class _Check:
 class _Refinement:
     def __init__(self, kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> None:
         self._started, self._problem, self._tol, self._job = time.perf_counter(), problem, settings.tol, job
-        half = len(problem.rows) // 2
-        repeats = bool(half) and problem.rows[0] == problem.rows[half]
-        small = (half if repeats else len(problem.rows)) <= SMALL
+        repeats = problem.kind == "regression"
+        small = len(problem.rows) <= SMALL * (2 if repeats else 1)
         self._kernel = kernel.in_float64() if small else kernel
         self._fastest = self._kernel
-        self._aim = min(settings.tol, POLISH) if small and settings.polish else settings.tol
+        self._aim = settings.aim if small else settings.tol
         self._hidden_aim = POLISHED_HIDDEN if small and settings.polish else MOST_HIDDEN
         self._descent = Decomposition(settings, job)
         row_scales, column_scales = kernel.rounding_scales()
         self._row_scales = row_scales[problem.rows]
         self._typical_scale = float(self._row_scales.sum()) / len(problem.rows)
-        table = np.empty((6, len(problem.rows)))
+        table = np.empty((FIELDS, len(problem.rows)))
         table[BETA], table[LOWER], table[UPPER] = problem.start, problem.lower, problem.upper
         table[GRADIENT] = table[LINEAR] = problem.linear
         table[SCALE] = column_scales[problem.rows]
@@ -112,11 +121,11 @@ class _Refinement:
         multipliers = np.array([kkt.multiplier(group) for group in range(groups)] or [0.0])
         bounds = Bounds(*measure(given.table, groups, multipliers, errors))
         bounds = Bounds(0.0, 0.0, 0.0) if self._vanishes(kkt, bounds, errors) else bounds
-        settled = worst + self._clearance.added_violation <= self._tol * self._unit(kkt)
-        narrow = bounds.gap <= widest_gap(self._tol) and bounds.hidden_loss <= MOST_HIDDEN * bounds.size
+        settled = is_settled(worst + self._clearance.added_violation, self._tol, self._unit(kkt))
+        narrow = is_narrow(bounds.gap, bounds.hidden_share, self._tol)
         certified = settled and (narrow or not self._kernel.positive_definite)
-        forbidden_loss = self._clearance.is_hard and bounds.loss > 0
-        wants_clearance = not narrow or bounds.hidden_loss > self._hidden_aim * bounds.size or forbidden_loss
+        forbidden_loss = self._problem.is_hard and bounds.loss > 0
+        wants_clearance = not narrow or bounds.hidden_share > self._hidden_aim or forbidden_loss
         return _Check(kkt, errors, worst, given, multipliers, bounds, settled, certified, wants_clearance)
 
     def _cleared_in_place(self, check: _Check) -> _Check:
@@ -135,7 +144,7 @@ class _Refinement:
 
     def _room(self, kkt: KKTState) -> float:
         """What the violation and twice the clearance may come to. A negative margin cannot be cleared."""
-        return self._tol * (max(kkt.margin, 0.0) if self._problem.unit == "margin" else 1.0)
+        return self._tol * (max(kkt.margin, 0.0) if self._problem.has_free_margin else 1.0)
 
     def _start_clearing(self, check: _Check) -> bool:
         """Give half of `tol` to a clearance in the descents to come, if this one has shown the need."""
@@ -153,7 +162,7 @@ class _Refinement:
     def _clear_for_next_descent(self, check: _Check) -> None:
         """Rows on the margin will end within half the violation of it, give or take their errors."""
         kkt = check.kkt
-        errors = max(check.worst - kkt.violation, 2 * self._noise * kkt.spread)
+        errors = max(check.worst - kkt.violation, 2 * self._noise * kkt.beta_norm)
         self._clearance.set(min(0.55 * (self._goal(kkt) + errors), self._room(kkt) / 4))
 
     def _descend(self) -> Ending:
@@ -169,47 +178,46 @@ class _Refinement:
 
     @property
     def _noise(self) -> float:
-        """A typical gradient's rounding error, for each unit of the variables' spread."""
+        """A typical gradient's rounding error, for each unit of the coefficients' norm."""
         return ROUNDING[self._kernel.dtype.itemsize] * self._typical_scale
 
     def _unit(self, kkt: KKTState) -> float:
-        if self._problem.unit != "margin":
+        if not self._problem.has_free_margin:
             return 1.0
         return max(kkt.margin, 0.0) if self._kernel.positive_definite else abs(kkt.margin)
 
-    def _wanted(self, kkt: KKTState) -> float:
-        """Where the scores span less than 1, the tolerance shrinks with them."""
-        return self._aim * (self._unit(kkt) if self._problem.unit == "margin" else min(1.0, kkt.score_range))
+    def _target(self, kkt: KKTState) -> float:
+        if self._problem.has_free_margin:
+            return self._aim * self._unit(kkt)
+        return target_violation(self._aim, kkt.score_range)
 
     def _goal(self, kkt: KKTState) -> float:
-        wanted = self._wanted(kkt)
-        noise = self._noise * kkt.spread
-        return max(0.85 * wanted - 2 * noise, 0.5 * wanted, self._linear_noise)
+        return max(descent_goal(self._target(kkt), self._noise * kkt.beta_norm), self._linear_noise)
 
     def _is_final(self, check: _Check) -> bool:
         """float32 must also resolve the objectives, and a tolerance that shrank with the scores."""
         if self._kernel.dtype == np.float64:
             return check.certified and self._resolves_objectives(check, self._inherited)
-        resolved = check.worst <= self._wanted(check.kkt) and self._resolves_objectives(check, check.errors)
+        resolved = check.worst <= self._target(check.kkt) and self._resolves_objectives(check, check.errors)
         return check.certified and resolved
 
-    def _allowed_blur(self, check: _Check, sizes: Vector) -> float:
+    def _allowed_error(self, check: _Check, sizes: Vector) -> float:
         """The error that float32 may leave on a support vector's score, as that counts in the objectives."""
         total = float(sizes.sum())
-        return _BLUR * self._tol * min(self._unit(check.kkt), 2 * check.bounds.size / total if total else np.inf)
+        return _SCORE_ERROR * self._tol * min(self._unit(check.kkt), 2 * check.bounds.size / total if total else np.inf)
 
     def _resolves_objectives(self, check: _Check, errors: Vector) -> bool:
         sizes = np.abs(self._variables.beta)
-        return bool(errors @ sizes <= self._allowed_blur(check, sizes) * sizes.sum())
+        return bool(errors @ sizes <= self._allowed_error(check, sizes) * sizes.sum())
 
     def _errors(self, kkt: KKTState) -> Vector:
-        errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * kkt.spread * self._row_scales
+        errors: Vector = ROUNDING[self._kernel.dtype.itemsize] * kkt.beta_norm * self._row_scales
         if self._kernel.dtype == np.float64:
             # Coefficients that were once much larger have left their rounding error in the gradient.
-            drift = self._noise * self._descent.largest_spread
-            if self._descent.largest_spread > 4 * kkt.spread and drift > self._tol * self._unit(kkt) / 100:
+            drift = self._noise * self._descent.largest_norm
+            if self._descent.largest_norm > 4 * kkt.beta_norm and drift > self._tol * self._unit(kkt) / 100:
                 self._inherited = self._inherited + drift * self._row_scales / self._typical_scale
-                self._descent.largest_spread = 0.0
+                self._descent.largest_norm = 0.0
             # Rows are grouped by class, so a running sum can reach a good part of Σ|β| before it cancels.
             table = self._variables.table
             summation = _EPSILON / 2 * float(np.abs(table[BETA]) @ table[SCALE]) * self._row_scales
@@ -230,17 +238,17 @@ class _Refinement:
     def _refine(self, check: _Check, ending: Ending, attempt: int) -> bool:
         """Arrange another descent that can do better, if there is one."""
         variables, kkt, errors, worst = self._variables, check.kkt, check.errors, check.worst
-        wanted, error = self._wanted(kkt), worst - kkt.violation
+        target, error = self._target(kkt), worst - kkt.violation
         if self._kernel.dtype == np.float32:
-            has_room = error < wanted / 2 and kkt.violation <= wanted and self._resolves_objectives(check, errors)
+            has_room = error < target / 2 and kkt.violation <= target and self._resolves_objectives(check, errors)
             if ending == "reached" and has_room and attempt < 3:
-                self._aim *= 0.6 if worst > wanted else 0.25
+                self._aim *= 0.6 if worst > target else 0.25
                 return True
-            self._kernel, self._inherited, self._descent.largest_spread = self._kernel.in_float64(), errors, 0.0
-        near = variables.slack(kkt.high, kkt.low) < 2 * self._inherited
+            self._kernel, self._inherited, self._descent.largest_norm = self._kernel.in_float64(), errors, 0.0
+        near = variables.kkt_distance(kkt.high, kkt.low) < 2 * self._inherited
         # A support vector far from the margin cannot violate, but its error still counts in the objectives.
-        blurred = (variables.beta != 0) & (self._inherited > self._allowed_blur(check, np.abs(variables.beta)))
-        doubtful = (self._inherited > 0) & (near | blurred)
+        inexact = (variables.beta != 0) & (self._inherited > self._allowed_error(check, np.abs(variables.beta)))
+        doubtful = (self._inherited > 0) & (near | inexact)
         if doubtful.any():
             self._recompute(np.flatnonzero(doubtful), self._kernel)
             return True
@@ -257,7 +265,7 @@ class _Refinement:
 
     def _vanishes(self, kkt: KKTState, bounds: Bounds, errors: Vector) -> bool:
         """Whether the optimum is zero, to which no gap can be relative: rows around the origin, or all in the tube."""
-        if self._kernel.dtype == np.float32 or not self._kernel.positive_definite or self._problem.unit == "margin":
+        if self._kernel.dtype == np.float32 or not self._kernel.positive_definite or self._problem.has_free_margin:
             return False
         errors = errors - self._inherited
         at_floor = self._clearance.one_class and kkt.violation <= 10 * errors.max()
@@ -279,4 +287,5 @@ class _Refinement:
             iterations=max(self._descent.steps, 1),
             seconds=time.perf_counter() - self._started,
             verified="float64" if self._kernel.dtype == np.float64 and not self._inherited.any() else "audit",
+            route=tuple(dict.fromkeys(self._descent.route)),
         )

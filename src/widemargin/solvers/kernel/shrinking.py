@@ -1,7 +1,7 @@
-"""Rounds of SMO in one compiled burst, on a problem whose Gram matrix is in memory whole or in part.
+"""SMO with shrinking (Joachims, 1999) in one compiled call, on a Gram matrix that is in memory whole or in part.
 
 Each round copies the block of the variables that can violate and whose rows are present, solves it, and brings every
-gradient up to date. Once the worst violators are among the absent rows, the burst ends and asks for some of them.
+gradient up to date. Once the worst violators are among the absent rows, the call ends and asks for some of them.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from widemargin.runtime.simd import aligned
 from widemargin.solvers.kernel.smo import STEP_OVERHEAD, smo, update_gradient
 from widemargin.solvers.kernel.variables import BETA, LOWER, UPPER, kkt_distances, kkt_in_table
 
-SHRINK_FROM, _SHRINK_BELOW = 400, 0.28  # A larger share of the variables is not worth copying.
+SHRINK_FROM, _COPY_BELOW = 400, 0.28  # A larger share of the variables is not worth copying.
 # How far a round takes its violation: with rows absent, with variables that may soon be set aside, and otherwise.
 _WHILE_GROWING, _BEFORE_SHRINKING, _OTHERWISE = 0.1, 0.15, 0.01
 _FIRST_ROWS, _GROWTH = 8 * ROW_GROUP, 0.75
@@ -22,8 +22,8 @@ _MOST_ROUNDS = 40
 
 
 @jit
-def rounds(
-    gram: Array, slots: Indices, table: Array, groups: int, goal: float, most_steps: int, wanted: Indices
+def smo_with_shrinking(
+    gram: Array, slots: Indices, table: Array, groups: int, goal: float, most_steps: int, wanted: Indices, shrinks: bool
 ) -> tuple[int, float, float, int, bool]:
     """Step until the violation is within `goal`. Row k of K is gram[slots[k]], and a whole K has slots[k] = k.
 
@@ -34,17 +34,18 @@ def rounds(
         present, in_order = present + (slots[i] >= 0), in_order & (slots[i] == i)
     members, places, before, no_errors = np.empty(size, np.int64), np.empty(size, np.int64), np.empty(size), np.empty(0)
     steps, work, gain = 0, 0.0, 0.0
+    may_shrink = shrinks and size > SHRINK_FROM
     for _ in range(_MOST_ROUNDS):
         high, low, _, _, free, free_level = kkt_in_table(table, groups, no_errors)
         violation = max(high[0] - low[0], high[1] - low[1])
         if not violation > goal or steps >= most_steps:
             return steps, work, gain, 0, violation <= goal
-        slack, count = kkt_distances(table, groups, high, low), 0
+        distances, count = kkt_distances(table, groups, high, low), 0
         for i in range(size):
             before[i], members[count], places[count] = table[BETA, i], i, slots[i]
-            count += (slack[i] <= 0) & (slots[i] >= 0)
-        if in_order and (size <= SHRINK_FROM or count > _SHRINK_BELOW * size):
-            count, block, subset, reduction = size, gram, table, 0.0 if size <= SHRINK_FROM else _BEFORE_SHRINKING
+            count += (distances[i] <= 0) & (slots[i] >= 0)
+        if in_order and (not may_shrink or count > _COPY_BELOW * size):
+            count, block, subset, reduction = size, gram, table, _BEFORE_SHRINKING if may_shrink else 0.0
         else:
             subset, reduction = np.empty((len(table), count)), _OTHERWISE
             for row in range(len(table)):
@@ -55,9 +56,9 @@ def rounds(
                 inner, reduction = max(inner_high[0] - inner_low[0], inner_high[1] - inner_low[1]), _WHILE_GROWING
                 if inner <= max(goal, violation / 2):
                     levels = free_level if groups == 1 and free else (high[0] + low[0]) / 2, (high[1] + low[1]) / 2
-                    slack = kkt_distances(table, groups, levels, levels)
+                    distances = kkt_distances(table, groups, levels, levels)
                     most = max(_FIRST_ROWS, int(_GROWTH * present) // ROW_GROUP * ROW_GROUP)
-                    return steps, work, gain, _draw(table, slots, slack, _NEARLY * violation, most, wanted), False
+                    return steps, work, gain, _draw(table, slots, distances, _NEARLY * violation, most, wanted), False
             width = padded(count, gram.itemsize)
             block = aligned(count * width, gram.dtype).reshape(count, width)
             gather_into(gram, places[:count], members[:count], block, 0, count)
@@ -72,20 +73,20 @@ def rounds(
 
 
 @jit
-def _draw(table: Array, slots: Indices, slack: Vector, nearly: float, most: int, wanted: Indices) -> int:
+def _draw(table: Array, slots: Indices, distances: Vector, nearly: float, most: int, wanted: Indices) -> int:
     """List the absent rows that are free, and about `most` of those that violate, each by its violation's share.
 
     The very worst lie close together, and a step on one of them would cure the rest.
     """
     total, candidates, count, owed = 0.0, 0, 0, 0.5
     for i in range(len(slots)):
-        if slots[i] < 0 and slack[i] < nearly:
-            total, candidates = total + (nearly - slack[i]) ** 2, candidates + 1
+        if slots[i] < 0 and distances[i] < nearly:
+            total, candidates = total + (nearly - distances[i]) ** 2, candidates + 1
     for i in range(len(slots)):
         if slots[i] < 0 and table[LOWER, i] < table[BETA, i] < table[UPPER, i]:
             wanted[count], count = i, count + 1
-        elif slots[i] < 0 and slack[i] < nearly:
-            owed += 1.0 if candidates <= most else most * (nearly - slack[i]) ** 2 / total
+        elif slots[i] < 0 and distances[i] < nearly:
+            owed += 1.0 if candidates <= most else most * (nearly - distances[i]) ** 2 / total
             if owed >= 1:
                 wanted[count], count, owed = i, count + 1, owed - 1
     return count

@@ -2,18 +2,18 @@
 
 import math
 
-_FUTILE_ROUNDS = 20  # In a row, with no progress at all, before giving up. Many free variables get more.
+_IDLE_ROUNDS = 20  # In a row, with no progress at all, before giving up. Many free variables get more.
 _NEAR_FLOOR = 200
 # The violation usually halves every few passes. It is slow after this many rounds, and one for each hundred variables.
 _SLOW_ROUNDS = 40
 # Giving up on slow progress takes this many times as long, with no more than this share added to the gain.
-_HOPELESS_AFTER, _HOPELESS_GAIN = 20, 1e-6
+_GIVE_UP_AFTER, _GIVE_UP_GAIN = 20, 1e-6
 
 
 class StallDetector:
     def __init__(self, variables: int, gained: float) -> None:
         self._patience = _SLOW_ROUNDS + variables / 100
-        self._futile, self._least, self._gained = 0, math.inf, gained
+        self._idle, self._least, self._gained = 0, math.inf, gained
         self._since_halved, self._halved_to, self._gained_by_then = 0, math.inf, gained
 
     def record(self, violation: float, floor: float, gained: float) -> None:
@@ -21,7 +21,7 @@ class StallDetector:
         # Near the floor, rounding error offers endless small gains of its own, so only the violation counts.
         gaining = gained > self._gained * (1 + 1e-15) and violation > _NEAR_FLOOR * floor
         falling, self._gained = violation < 0.9 * self._least, gained
-        self._futile = 0 if gaining or falling else self._futile + 1
+        self._idle = 0 if gaining or falling else self._idle + 1
         self._least = violation if falling else self._least
         self._since_halved += 1
         if violation < self._halved_to / 2:
@@ -32,7 +32,7 @@ class StallDetector:
         return self._since_halved > self._patience
 
     def stalled(self, free: int) -> bool:
-        crawling = self._gained - self._gained_by_then < _HOPELESS_GAIN * self._gained
-        return self._futile >= _FUTILE_ROUNDS + free / 50 or (
-            crawling and self._since_halved > _HOPELESS_AFTER * self._patience
+        crawling = self._gained - self._gained_by_then < _GIVE_UP_GAIN * self._gained
+        return self._idle >= _IDLE_ROUNDS + free / 50 or (
+            crawling and self._since_halved > _GIVE_UP_AFTER * self._patience
         )

@@ -1,4 +1,4 @@
-"""Choose each round's working set."""
+"""Choose each round's working set: violators, and free variables from the last one (Serafini and Zanni, 2005)."""
 
 from typing import NamedTuple
 
@@ -14,9 +14,8 @@ _FRESH, _KEPT = 768, 384  # Violators that enter a working set, and free variabl
 # other's moves, so all that are off by this share of the first violation count as equally bad, and a fair sample
 # of them is taken: that halves the kernel values on noisy data.
 _FEW_FREE, _BAD_ENOUGH = 512, 0.05
-# With many free variables, the slowest errors to remove are between near neighbours, which a set of the worst
-# violators seldom holds. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
-MANY_FREE = 2500
+# With many free variables, a set of the worst violators seldom holds the near neighbours between which the slowest
+# errors lie. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
 _FILL = 3  # Where the kernel couples too few rows to fill a neighbourhood, every third vacancy goes to a violator.
 _NONE = np.empty(0, np.int64)
 
@@ -39,13 +38,14 @@ class WorkingSet(NamedTuple):
 
 
 class Selection:
-    def __init__(self, offloaded: bool) -> None:
+    def __init__(self, offloaded: bool, many_free: int) -> None:
+        self._many_free = many_free
         self._last, self._shape = _NONE, _OFFLOADED if offloaded else _LOCAL
 
     def next(
         self, variables: Variables, kkt: KKTState, scores: Scores, first_violation: float, seed: int
     ) -> WorkingSet:
-        if kkt.free >= MANY_FREE:
+        if kkt.free >= self._many_free:
             return self.around_worst(variables, kkt, scores, seed, 0.0)
         enough = _BAD_ENOUGH * first_violation if kkt.free < _FEW_FREE else np.inf
         given = variables.table, variables.groups, kkt.levels
@@ -53,11 +53,11 @@ class Selection:
         return WorkingSet(self._last, 0.2)
 
     def around_worst(
-        self, variables: Variables, kkt: KKTState, scores: Scores, seed: int, most_slack: float
+        self, variables: Variables, kkt: KKTState, scores: Scores, seed: int, farthest: float
     ) -> WorkingSet:
-        (size, strangers, faintest), slack = self._shape, variables.slack(kkt.levels, kkt.levels)
-        nearness = scores(variables.rows[[slack.argmin()]], np.ones(1))
-        near = ((nearness > faintest) & (slack <= most_slack)).nonzero()[0]
+        (size, strangers, faintest), distances = self._shape, variables.kkt_distance(kkt.levels, kkt.levels)
+        nearness = scores(variables.rows[[distances.argmin()]], np.ones(1))
+        near = ((nearness > faintest) & (distances <= farthest)).nonzero()[0]
         if len(near) > size:
             near = near[np.argpartition(nearness[near], -size)[-size:]]
         given, strangers = (variables.table, variables.groups, kkt.levels), strangers + (size - len(near)) // _FILL

@@ -13,19 +13,18 @@ import numpy as np
 from scipy.optimize import brentq
 
 from widemargin.runtime.arrays import Vector
-from widemargin.solvers.linear.problem import POLISH
 from widemargin.solvers.report import Report, Status
-from widemargin.solvers.stopping import SMALL, widest_gap
+from widemargin.solvers.stopping import POLISH, SMALL, is_narrow, is_settled, relative_gap
 from widemargin.training.binary_model import binary_model
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin, NotSeparableError
-from widemargin.training.formulations.separation import has_few_columns, least_slack, scaled_alike
+from widemargin.training.formulations.separation import least_slack, scaled_alike
 from widemargin.training.formulations.soft_margin import SoftMargin
-from widemargin.training.routes import kernel_size, solve
+from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 # With a kernel, C·weight·K(x, x) past this leaves scores that float64 cannot resolve.
-_LARGEST_STIFFNESS = 1e9
+_LARGEST_SCALED_C = 1e9
 _INTERPOLATING = ("rbf", "laplacian", "chi2")
 _STRIDE = 8.0
 _MOST_STRIDES = 60
@@ -43,22 +42,24 @@ class SlackBudget:
     fit_intercept: bool = True
 
     def fit(self, task: BinaryTask) -> BinaryModel:
-        path = _Path(task, self.fit_intercept)
+        search = _PenaltySearch(task, self.fit_intercept)
         if self.budget == 0:
-            return self._hard_margin(task, path)
-        budget = path.midway() if self.budget is None else self.budget
-        # A least slack that was cut short by the time limit proves nothing.
-        unbounded = budget >= path.most_slack * (1 - 1e-9) and (self.budget is not None or not task.job.out_of_time())
-        if unbounded or not path.reach(budget):
-            raise PairError(f"budget={self.budget} has no solution for {{pair}}. {path.describe_range()}", task.classes)
-        return path.answer(budget)
+            return self._hard_margin(task, search)
+        budget = search.midway() if self.budget is None else self.budget
+        # A least slack that was cut short by a limit proves nothing.
+        unbounded = budget >= search.most_slack * (1 - 1e-9) and (self.budget is not None or not task.limit)
+        if unbounded or not search.reach(budget):
+            raise PairError(
+                f"budget={self.budget} has no solution for {{pair}}. {search.describe_range()}", task.classes
+            )
+        return search.answer(budget)
 
-    def _hard_margin(self, task: BinaryTask, path: "_Path") -> BinaryModel:
+    def _hard_margin(self, task: BinaryTask, search: "_PenaltySearch") -> BinaryModel:
         try:
             fitted = HardMargin(self.fit_intercept).fit(task)
         except NotSeparableError as error:
             message = f"budget=0 is the hard margin, but no boundary separates {task.subject} (see .rows)."
-            raise NotSeparableError(f"{message} {path.describe_range()}", error.rows) from None
+            raise NotSeparableError(f"{message} {search.describe_range()}", error.rows) from None
         weights = np.bincount(task.rows, task.weights).astype(float)[fitted.rows]
         penalty = float((np.abs(fitted.beta) / weights).max())  # The least C that gives this model.
         return replace(fitted, limits=penalty * weights, penalty=penalty)
@@ -69,23 +70,22 @@ class _Fit:
     C: float
     slack: float
     beta: Vector
-    machine: BinaryModel
+    model: BinaryModel
 
 
-class _Path:
+class _PenaltySearch:
     """Soft margins of one task, each started from the nearest one before."""
 
     def __init__(self, task: BinaryTask, fit_intercept: bool) -> None:
         self._task, self._fit_intercept, self._began = task, fit_intercept, time.perf_counter()
         self._tol = self._inner_tol = task.data.settings.tol
         self._fits: list[_Fit] = []
-        self._iterations = 0
         self._least: float | None = None
         total, positive = float(task.weights.sum()), float(task.weights[task.targets > 0].sum())
         self.most_slack = 2 * min(positive, total - positive) if fit_intercept else total
         """What w = 0 has."""
-        self._linear, size = has_few_columns(task), kernel_size(task) or 1.0
-        self._ceiling = math.inf if self._linear else _LARGEST_STIFFNESS / (size * float(task.weights.mean()))
+        self._linear, size = task.has_few_columns, task.kernel_size
+        self._ceiling = math.inf if self._linear else _LARGEST_SCALED_C / (size * float(task.weights.mean()))
         self._first = 1 / (size * math.sqrt(total * float(task.weights.mean())))
         if task.guess is not None and task.guess.any():
             self._first = min(float(np.abs(task.guess / task.weights).max()), self._ceiling)
@@ -95,9 +95,9 @@ class _Path:
         task = self._task
         if self._least is None and self._linear:
             features, _ = scaled_alike(task.data.X, task.rows, self._fit_intercept, task.job)
-            self._least = least_slack(features, task.targets, task.weights, task.job)
+            self._least = least_slack(features, task.targets, task.weights, task)
         elif self._least is None:
-            self._climb(0.0)
+            self._raise_C(0.0)
             self._least = min(fit.slack for fit in self._fits)
             self._least *= bool(self._least > self._inner_tol * task.weights.min())
         # A range narrower than the least slack's own accuracy is empty.
@@ -109,7 +109,7 @@ class _Path:
             # Only identical rows with opposite labels force any slack. That is far cheaper than the largest C.
             copies = task.data.row_hashes.first_copy[task.rows]
             sides = [np.bincount(copies, task.weights * (task.targets == sign)) for sign in (1, -1)]
-            if self._climb(budget := float(np.minimum(*sides).sum()) + self.most_slack / 2):
+            if self._raise_C(budget := float(np.minimum(*sides).sum()) + self.most_slack / 2):
                 return budget
         return (self.least_slack() + self.most_slack) / 2
 
@@ -127,8 +127,8 @@ class _Path:
 
     def reach(self, budget: float) -> bool:
         """Close in on the C that spends the budget. False if even the largest C overspends it."""
-        if not self._climb(budget):
-            return self._stopped()
+        if not self._raise_C(budget):
+            return bool(self._task.limit)
         for _ in range(_MOST_STRIDES):
             if self._settled(budget) or max(fit.slack for fit in self._fits) > budget:
                 break
@@ -142,18 +142,18 @@ class _Path:
             self._fits = [fit for fit in self._fits if abs(fit.slack - budget) > 0.01 * budget or fit is best]
             self._fit(best.C)
             self._fits.remove(best)
-            self._climb(budget)
+            self._raise_C(budget)
 
     def answer(self, budget: float) -> BinaryModel:
         best = self._best(budget)
-        fitted = replace(best.machine, report=self._report(budget), penalty=best.C)
+        fitted = replace(best.model, report=self._report(budget), penalty=best.C)
         return BudgetModel(**vars(fitted), budget=budget)
 
-    def _climb(self, budget: float) -> bool:
+    def _raise_C(self, budget: float) -> bool:
         """Raise C until the slack is within the budget."""
         fit = max(self._fits, key=lambda fit: fit.C) if self._fits else self._fit(self._first)
         for strides in range(_MOST_STRIDES):
-            beyond_margin = not np.any(np.abs(fit.machine.beta) == fit.machine.limits)
+            beyond_margin = not np.any(np.abs(fit.model.beta) == fit.model.limits)
             if (
                 min(fit.slack for fit in self._fits) <= budget
                 or self._settled(budget)
@@ -162,8 +162,8 @@ class _Path:
                 return True
             if (
                 self._ceiling <= fit.C
-                or self._stopped()
-                or (not self._linear and fit.machine.report.status == "stalled")
+                or self._task.limit
+                or (not self._linear and fit.model.report.status == "stalled")
             ):
                 break
             if self._linear and strides >= 3 and budget < self.least_slack() * (1 - 1e-7):
@@ -185,7 +185,7 @@ class _Path:
         known = {fit.C: fit for fit in ends}
 
         def excess(C: float) -> float:
-            if self._settled(budget) or self._stopped():
+            if self._settled(budget) or self._task.limit:
                 return 0.0
             return (known.get(C) or self._fit(C)).slack - budget
 
@@ -198,7 +198,7 @@ class _Path:
 
     def _miss(self, fit: _Fit, budget: float) -> float:
         """The unspent or overspent budget, relative to the budget and to what it is worth in the objective."""
-        worth = abs(fit.machine.report.norm) / fit.C
+        worth = abs(fit.model.report.norm) / fit.C
         return abs(fit.slack - budget) / max(min(budget, worth), 1e-5 * budget, 1e-300)
 
     def _best(self, budget: float) -> _Fit:
@@ -207,32 +207,28 @@ class _Path:
     def _settled(self, budget: float) -> bool:
         return budget > 0 and self._miss(self._best(budget), budget) <= self._precision
 
-    def _stopped(self) -> bool:
-        return self._fits[-1].machine.report.status == "max_iter" or self._task.job.out_of_time()
-
     def _report(self, budget: float) -> Report:
         fit = self._best(budget)
-        soft, last = fit.machine.report, self._fits[-1].machine.report
+        soft = fit.model.report
         dual = min(soft.dual - fit.C * budget, soft.norm)
-        gap = None if soft.gap is None else float((soft.norm - dual) / max(abs(soft.norm), abs(dual), 1e-300))
+        gap = None if soft.gap is None else float(relative_gap(soft.norm, dual))
         violation = max(soft.violation, (fit.slack - budget) / float(self._task.weights.sum()))
-        met = fit.slack <= budget * (1 + self._tol) and violation <= self._tol
-        met &= self._miss(fit, budget) <= self._tol if gap is None else gap <= widest_gap(self._tol)
-        limit: Status = "max_iter" if last.status == "max_iter" else "max_time" if self._stopped() else "stalled"
-        status = "converged" if met and soft.status == "converged" else limit
+        met = fit.slack <= budget * (1 + self._tol) and is_settled(violation, self._tol, 1.0)
+        met &= self._miss(fit, budget) <= self._tol if gap is None else is_narrow(gap, 0.0, self._tol)
+        status: Status = "converged" if met and soft.status == "converged" else self._task.limit or "stalled"
         seconds = time.perf_counter() - self._began
-        return Report(status, soft.norm, dual, soft.norm, 0.0, gap, violation, self._iterations, seconds, soft.verified)
+        return Report(
+            status, soft.norm, dual, soft.norm, 0.0, gap, violation, self._task.steps.spent, seconds, soft.verified
+        )
 
     def _fit(self, C: float) -> _Fit:
         task, guess, C = self._task, self._task.guess, float(C)
         if self._fits:
             nearest = min(reversed(self._fits), key=lambda fit: abs(math.log(fit.C / C)))
             guess = C / nearest.C * nearest.beta
-        data = replace(task.data, settings=replace(task.data.settings, tol=self._inner_tol))
-        task = replace(task, data=data, guess=guess, job=task.job.part(0.25 * 0.75 ** len(self._fits)))
+        task = replace(task.with_tol(self._inner_tol), guess=guess, job=task.job.part(0.25 * 0.75 ** len(self._fits)))
         solution = solve(task, SoftMargin(C, self._fit_intercept).problem(task))
         intercept = solution.multipliers[0]
         slack = float(task.weights @ np.maximum(task.targets * (solution.gradient - intercept), 0))
         self._fits.append(_Fit(C, slack, solution.beta, binary_model(task, solution, C * task.weights, intercept)))
-        self._iterations += solution.report.iterations
         return self._fits[-1]

@@ -1,6 +1,7 @@
 """ε-insensitive regression (Vapnik, 1995)."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 
@@ -9,15 +10,15 @@ from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
-from widemargin.training.routes import solve
+from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 
-def tube(task: BinaryTask, limits: Vector, epsilon: float, start: Vector, groups: int) -> Problem:
+def tube(task: BinaryTask, limits: Vector, epsilon: float, start: Vector, groups: Literal[1, 2]) -> Problem:
     """The first half of the variables pulls f up towards targets above the tube, and the second half down."""
     signs = np.repeat([1.0, -1.0], len(task.rows))
     linear, bounds = np.tile(task.targets, 2) - signs * epsilon, signed_bounds(signs, np.tile(limits, 2))
-    return Problem(np.tile(task.rows, 2), linear, *bounds, signs * np.tile(start, 2), groups=2 if groups == 2 else 1)
+    return Problem(np.tile(task.rows, 2), linear, *bounds, signs * np.tile(start, 2), "regression", groups)
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from widemargin.solvers.kernel.problem import Solution
 from widemargin.solvers.stopping import SMALL
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.hulls import between_hulls, hulls_overlap, nearest_hull_points
-from widemargin.training.formulations.separation import NARROWEST_MARGIN, has_few_columns, scaled_alike, separate
+from widemargin.training.formulations.separation import NARROWEST_MARGIN, scaled_alike, separate
 from widemargin.training.formulations.soft_margin import SoftMargin
 from widemargin.training.reductions import low_rank
-from widemargin.training.routes import kernel_size, solve
+from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 _ROWS_SHOWN = 10
@@ -51,7 +51,7 @@ class HardMargin:
 
     def fit(self, task: BinaryTask) -> BinaryModel:
         _refuse_contradictions(task)
-        if has_few_columns(task):
+        if task.has_few_columns:
             return _hyperplane(task, self.fit_intercept)
         if len(task.rows) > SMALL:
             task = _screened(task, self.fit_intercept)
@@ -61,7 +61,7 @@ class HardMargin:
 def _hyperplane(task: BinaryTask, fit_intercept: bool) -> BinaryModel:
     """Any separator's ‖w‖² bounds Σα, so a larger penalty is exact. Kernel values would square the condition."""
     features, factors = scaled_alike(task.data.X, task.rows, fit_intercept, task.job)
-    found = separate(features, task.targets, NARROWEST_MARGIN, task.job)
+    found = separate(features, task.targets, NARROWEST_MARGIN, task)
     del features
     if found and not found.separable:
         raise _inseparable(task, task.rows[found.places], found.beta, found.widest / factors.min())
@@ -71,8 +71,7 @@ def _hyperplane(task: BinaryTask, fit_intercept: bool) -> BinaryModel:
 
 def _exact_penalty(task: BinaryTask, penalty: float, fit_intercept: bool) -> Solution:
     """The soft margin at a penalty that no row should reach, with room in `tol` for `_without_slack`."""
-    settings = replace(task.data.settings, tol=task.data.settings.tol / 4)
-    task = replace(task, data=replace(task.data, settings=settings), weights=np.ones(len(task.rows)))
+    task = replace(task.with_tol(task.data.settings.tol / 4), weights=np.ones(len(task.rows)))
     return solve(task, SoftMargin(penalty, fit_intercept).problem(task))
 
 
@@ -93,7 +92,7 @@ def _screened(task: BinaryTask, fit_intercept: bool) -> BinaryTask:
     if (explicit := low_rank.factor(task.kernel, task.rows, 0.0, task.job)) is None:
         return task
     features = prepare(explicit, task.job.threads, float(fit_intercept), fit_intercept)
-    found = separate(features, task.targets, _NARROWEST_IN_KERNEL * math.sqrt(kernel_size(task)), task.job)
+    found = separate(features, task.targets, _NARROWEST_IN_KERNEL * math.sqrt(task.kernel_size), task)
     if found and not found.separable:
         raise _inseparable(task, task.rows[found.places], found.beta, found.widest)
     return replace(task, guess=np.bincount(found.places, found.beta, len(task.rows)).astype(float)) if found else task

@@ -17,7 +17,7 @@ def nearest_hull_points(task: BinaryTask, limits: Vector, total: float) -> Probl
     for sign in (1.0, -1.0):
         members = task.targets == sign
         start[members] = sign * fill(limits[members], total)
-    return Problem(task.rows, 0 * start, *signed_bounds(task.targets, limits), start, groups=2, unit="margin")
+    return Problem(task.rows, 0 * start, *signed_bounds(task.targets, limits), start, "classification", groups=2)
 
 
 def hull_margin(solution: Solution) -> float:

@@ -12,31 +12,37 @@ from widemargin.training.formulations import nu_linear
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR, tube
 from widemargin.training.formulations.hulls import between_hulls, hull_margin, hulls_overlap, nearest_hull_points
-from widemargin.training.formulations.separation import has_few_columns
-from widemargin.training.routes import from_guess, solve, solve_if_quick
-from widemargin.training.task import BinaryModel, BinaryTask
+from widemargin.training.runner import attempt, solve
+from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
 
 # A ν that had to be raised ends within this factor of the least that has a solution.
 _NEAR_LEAST = 1.05
 
 
 @dataclass(frozen=True)
-class NuClassification:
+class NuClassification(SingleProblem):
     """The soft margin at whichever C puts a share ν of the weight, at most, inside the margin.
 
     Too small a ν lets the reduced hulls overlap. The only optimum is then w = 0, which is of no use, so ν is raised.
     """
 
     nu: float
+    fit_intercept = True
+
+    def problem(self, task: BinaryTask) -> Problem:
+        return _hulls(task, self.nu)
+
+    def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
+        return _read_margin(task, solution, self.nu)
 
     def fit(self, task: BinaryTask) -> BinaryModel:
         total = task.weights.sum()
         largest = float(2 * min(task.weights[task.targets > 0].sum(), task.weights[task.targets < 0].sum()) / total)
-        solution = _by_decomposition(task, _hulls(task, self.nu))
-        if solution is None or (hulls_overlap(solution) and has_few_columns(task)):
+        solution = attempt(task, self.problem(task))
+        if solution is None or (hulls_overlap(solution) and task.has_few_columns):
             fitted = nu_linear.fit_margin(task, self.nu, largest, _NEAR_LEAST)
         elif not hulls_overlap(solution):
-            fitted = _read_margin(task, solution, self.nu)
+            fitted = self.read(task, solution)
         elif _is_reversed(task, solution):
             return _without_margin(task, solution, self.nu)
         else:
@@ -55,7 +61,7 @@ class NuClassification:
     def _at_least_nu(self, task: BinaryTask, largest: float) -> BinaryModel:
         """Bisect, in logarithm, between a ν that has no solution and one that has."""
         low, high, found = self.nu, largest, None
-        while high > _NEAR_LEAST * low and not task.job.out_of_time():
+        while high > _NEAR_LEAST * low and not task.limit:
             nu, guess = math.sqrt(low * high), task.guess if found is None else found.beta
             solution = solve(replace(task, guess=guess, job=task.job.part(0.0)), _hulls(task, nu))
             if _is_clearly_solved(task, solution):
@@ -77,11 +83,6 @@ def _is_clearly_solved(task: BinaryTask, solution: Solution) -> bool:
 
 def _hulls(task: BinaryTask, nu: float) -> Problem:
     return nearest_hull_points(task, task.weights, nu * task.weights.sum() / 2)
-
-
-def _by_decomposition(task: BinaryTask, problem: Problem) -> Solution | None:
-    """The kernel solver's answer, unless the linear solvers would do better."""
-    return solve_if_quick(task, from_guess(task, problem)) if has_few_columns(task) else solve(task, problem)
 
 
 def _read_margin(task: BinaryTask, solution: Solution, nu: float) -> BinaryModel:
@@ -131,7 +132,7 @@ class NuRegression:
 
     def fit(self, task: BinaryTask) -> BinaryModel:
         limits = self.C * task.weights
-        solution = _by_decomposition(task, tube(task, limits, 0.0, fill(limits, self.nu * limits.sum() / 2), groups=2))
+        solution = attempt(task, tube(task, limits, 0.0, fill(limits, self.nu * limits.sum() / 2), groups=2))
         if solution is None:
             return nu_linear.fit_tube(task, self.C, self.nu)
         above, below = solution.multipliers

@@ -17,12 +17,12 @@ from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.problem import Problem
 from widemargin.solvers.kernel.variables import Variables
 from widemargin.solvers.report import Status
-from widemargin.solvers.stopping import POLISH, widest_gap
+from widemargin.solvers.stopping import is_narrow, is_settled, relative_gap, target_violation
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.separation import least_slack, scaled_alike
 from widemargin.training.formulations.soft_margin import SoftMargin
 from widemargin.training.reductions.primal import LinearSolution, features_of, solve_linear
-from widemargin.training.routes import kernel_size
+from widemargin.training.routes import NU_SEARCH
 from widemargin.training.task import BinaryModel, BinaryTask
 
 _STRIDE, _MOST_STRIDES = 8.0, 60
@@ -34,16 +34,16 @@ _JUST_UNDER = 1 - 1e-13
 def fit_margin(task: BinaryTask, nu: float, largest: float, above_least: float) -> BinaryModel:
     """A ν that is too small to have a solution is raised to `above_least` times the least that has one."""
     total = float(task.weights.sum())
-    search = _Search(task, lambda C: SoftMargin(C).problem(task), lambda C: C * total)
-    fit = search.fit(1 / ((kernel_size(task) or 1.0) * math.sqrt(total * float(task.weights.mean()))))
+    search = _ShareSearch(task, lambda C: SoftMargin(C).problem(task), lambda C: C * total)
+    fit = search.fit(1 / (task.kernel_size * math.sqrt(total * float(task.weights.mean()))))
     for strides in range(_MOST_STRIDES):
-        if search.bracket(nu * _JUST_UNDER) or search.stopped:
+        if search.bracket(nu * _JUST_UNDER) or task.limit:
             break
         rising = fit.share > nu * _JUST_UNDER
         if rising and strides == _STRIDES_BEFORE_DOUBT:
             features, _ = scaled_alike(task.data.X, task.rows, True, task.job)
-            least = least_slack(features, task.targets, task.weights, task.job) / total
-            if least >= largest * (1 - 1e-6) and not search.stopped:  # Every ν gives w = 0.
+            least = least_slack(features, task.targets, task.weights, task) / total
+            if least >= largest * (1 - 1e-6) and not task.limit:  # Every ν gives w = 0.
                 break
             if nu <= least * (1 + 1e-6):
                 nu = min(above_least * least, (least + largest) / 2)
@@ -56,9 +56,9 @@ def fit_margin(task: BinaryTask, nu: float, largest: float, above_least: float) 
 
 def fit_tube(task: BinaryTask, C: float, nu: float) -> BinaryModel:
     total = C * float(task.weights.sum())
-    search = _Search(task, lambda epsilon: EpsilonSVR(C, epsilon).problem(task), lambda _: total)
+    search = _ShareSearch(task, lambda epsilon: EpsilonSVR(C, epsilon).problem(task), lambda _: total)
     # Where even ε = 0 fills less than the share, it is the answer.
-    if search.fit(0.0).share > nu and not search.stopped:
+    if search.fit(0.0).share > nu and not task.limit:
         search.fit(float(np.ptp(task.targets)))
     found = search.answer(nu)
     return replace(EpsilonSVR(C, found.parameter).read(task, found.solution), epsilon=found.parameter)
@@ -72,7 +72,7 @@ class _Fit:
     share: float
 
 
-class _Search:
+class _ShareSearch:
     """`pose` gives the C problem at a parameter, and `capacity` the sum of its rows' bounds. Both are affine in it."""
 
     def __init__(self, task: BinaryTask, pose: Callable[[float], Problem], capacity: Callable[[float], float]) -> None:
@@ -80,24 +80,15 @@ class _Search:
         self._settings = task.data.settings
         self._features, _ = features_of(task.data.X, task.rows, True, task.job)
         self._fits: list[_Fit] = []
-        self._iterations = 0
-
-    @property
-    def stopped(self) -> bool:
-        return self._limit is not None
-
-    @property
-    def _limit(self) -> Status | None:
-        if self._settings.max_iter is not None and self._iterations >= self._settings.max_iter:
-            return "max_iter"
-        return "max_time" if self._task.job.out_of_time() else None
 
     def fit(self, parameter: float) -> _Fit:
-        steps_left = self._settings.max_iter and self._settings.max_iter - self._iterations
-        settings = replace(self._settings, tol=self._settings.tol / 4, max_iter=steps_left)
-        job = self._task.job.part(0.1 * 0.9 ** len(self._fits))
-        solution = solve_linear(self._task.data.X, self._pose(parameter), settings, job)
-        self._iterations += solution.report.iterations
+        task = self._task
+        settings, job = (
+            replace(task.settings(), tol=self._settings.tol / 4),
+            task.job.part(0.1 * 0.9 ** len(self._fits)),
+        )
+        solution = solve_linear(task.data.X, self._pose(parameter), settings, job)
+        task.steps.spend(solution.report.iterations, (NU_SEARCH.name, *solution.report.route))
         self._fits.append(_Fit(parameter, solution, float(np.abs(solution.beta).sum()) / self._capacity(parameter)))
         return self._fits[-1]
 
@@ -112,21 +103,21 @@ class _Search:
         if (ends := self.bracket(share)) is None:
             last = self._fits[-1]
             solution = self._certified(self._pose(last.parameter), last.solution)
-            return self._concluded(replace(last, solution=solution), self._limit)
+            return self._concluded(replace(last, solution=solution), self._task.limit)
         known = {fit.parameter: fit for fit in ends}
 
         def surplus(parameter: float) -> float:
-            if self.stopped or self._mixture(share)[1]:
+            if self._task.limit or self._mixture(share)[1]:
                 return 0.0
             return self._surplus(known.get(parameter) or self.fit(parameter), share)
 
         brentq(surplus, *known, xtol=1e-300, rtol=1e-15, maxiter=100, disp=False)
         mixed = self._mixture(share)[0]
-        return self._concluded(mixed, None if mixed.solution.report.status == "converged" else self._limit)
+        return self._concluded(mixed, None if mixed.solution.report.status == "converged" else self._task.limit)
 
     def _concluded(self, fit: _Fit, limit: Status | None) -> _Fit:
         report, seconds = fit.solution.report, time.perf_counter() - self._began
-        report = replace(report, status=limit or report.status, iterations=max(self._iterations, 1), seconds=seconds)
+        report = replace(report, status=limit or report.status, seconds=seconds)
         return replace(fit, solution=replace(fit.solution, report=report))
 
     def _surplus(self, fit: _Fit, share: float) -> float:
@@ -158,11 +149,10 @@ class _Search:
         )
         mixed = self._certified(problem, mixed)
         report, tol = mixed.report, self._settings.tol
-        aim = min(tol, POLISH) if self._settings.polish else tol / 2
-        span = min(1.0, float(np.ptp(problem.linear - mixed.gradient)))
+        target = target_violation(min(self._settings.aim, tol / 2), float(np.ptp(problem.linear - mixed.gradient)))
         as_exact_as_ends = report.violation <= 2 * max(over.report.violation, under.report.violation)
         if report.status == "converged":
-            return _Fit(parameter, mixed, share), as_exact_as_ends or report.violation <= aim * span
+            return _Fit(parameter, mixed, share), as_exact_as_ends or report.violation <= target
         return _Fit(parameter, mixed, share), as_exact_as_ends and report.violation > tol
 
     def _certified(self, problem: Problem, solution: LinearSolution) -> LinearSolution:
@@ -173,10 +163,10 @@ class _Search:
         _, loss, excess, _ = measure(table, 1, solution.multipliers, zeros)
         drift = w - self._features.combine(solution.beta.reshape(-1, self._features.size).sum(axis=0))[:-1]
         bounds = Bounds(float(w @ w) / 2, loss, excess + float(drift @ drift) / 2)
-        gap = bounds.gap if bounds.primal else 0.0
+        gap = relative_gap(bounds.primal, bounds.dual)
         report = replace(
             solution.report,
-            status="converged" if violation <= 0.9 * tol and gap <= widest_gap(tol) else "stalled",
+            status="converged" if is_settled(violation, 0.9 * tol, 1.0) and is_narrow(gap, 0.0, tol) else "stalled",
             primal=bounds.primal,
             dual=max(bounds.dual, 0.0),
             norm=bounds.norm,

@@ -13,14 +13,14 @@ from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.linear.problem import Goal, LinearProblem
+from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
+from widemargin.solvers.report import Report
 from widemargin.training.linear import SMALL_ROWS, solve
 from widemargin.training.task import BinaryTask
 
 # Margins narrower than this, in units of the columns' spread, count as none.
 NARROWEST_MARGIN = 1e-10
 _SLACK_PENALTIES = 1e2, 1e4, 1e6, 1e9, 1e12
-_WIDEST = 2000
 
 
 @dataclass(frozen=True)
@@ -35,11 +35,6 @@ class Separation:
     """A bound on the margin."""
 
 
-def has_few_columns(task: BinaryTask) -> bool:
-    """Whether the task is linear, and narrow enough for Newton's method at any penalty."""
-    return task.data.is_local_linear and (task.data.X.shape[1] <= _WIDEST or len(task.rows) <= SMALL_ROWS)
-
-
 def scaled_alike(X: Matrix, rows: Indices, fit_intercept: bool, job: Job) -> tuple[Features, Vector]:
     """A copy of the rows with each column at a root mean square of 1, and the factors that it took."""
     features = prepare(X, job.threads, float(fit_intercept), fit_intercept, rows)
@@ -52,8 +47,8 @@ def scaled_alike(X: Matrix, rows: Indices, fit_intercept: bool, job: Job) -> tup
     return prepare(scaled, job.threads, float(fit_intercept), False), factors
 
 
-def separate(features: Features, signs: Vector, narrowest: float, job: Job) -> Separation | None:
-    """Decide on a few rows, adding those that a separator gets wrong. None if the time ran out."""
+def separate(features: Features, signs: Vector, narrowest: float, task: BinaryTask) -> Separation | None:
+    """Decide on a few rows, adding those that a separator gets wrong. None if a limit came first."""
     batch = max(2 * features.width, 10)
     by_class = (np.flatnonzero(signs == sign) for sign in (-1, 1))
     places = np.concatenate([members[:: max(1, len(members) // batch)] for members in by_class])
@@ -63,8 +58,8 @@ def separate(features: Features, signs: Vector, narrowest: float, job: Job) -> S
         problem = LinearProblem(
             sides, np.full(len(places), penalty), sides.astype(np.int8), 0.0, True, features.constant != 0
         )
-        point, report = solve(rows, problem, Goal(1e-3), None, job.part(0.0))
-        if report.status == "max_time":
+        point, report = _solve(rows, problem, 1e-3, task)
+        if report.status in ("max_iter", "max_time"):
             return None
         clearance, beta = signs * features.scores(point.w), penalty * point.share
         widest = float(np.linalg.norm(rows.combine(beta)[:-1]) / np.abs(beta).sum()) if beta.any() else np.inf
@@ -79,13 +74,13 @@ def separate(features: Features, signs: Vector, narrowest: float, job: Job) -> S
         places = np.concatenate([places, wrong[np.argsort(clearance[wrong])[: max(batch, len(places) // 2)]]])
 
 
-def least_slack(features: Features, signs: Vector, weights: Vector, job: Job) -> float:
+def least_slack(features: Features, signs: Vector, weights: Vector, task: BinaryTask) -> float:
     """The least weighted total of hinge losses that any hyperplane has."""
     least, point = np.inf, None
     for penalty in _SLACK_PENALTIES:
         costs = penalty * weights / weights.mean()
         problem = LinearProblem(signs, costs, signs.astype(np.int8), 0.0, False, features.constant != 0)
-        point, report = solve(features, problem, Goal(1e-7), None, job.part(0.0), point)
+        point, report = _solve(features, problem, 1e-7, task, point)
         slack = float(weights @ np.maximum(1 - signs * features.scores(point.w), 0))
         if slack <= 1e-7 * weights.min():
             return 0.0
@@ -93,3 +88,11 @@ def least_slack(features: Features, signs: Vector, weights: Vector, job: Job) ->
         if settled or report.status != "converged":
             break
     return least
+
+
+def _solve(
+    features: Features, problem: LinearProblem, gap: float, task: BinaryTask, start: Point | None = None
+) -> tuple[Point, Report]:
+    point, report = solve(features, problem, Goal(gap), task.steps.left, task.job.part(0.0), start)
+    task.steps.spend(report.iterations, ("separation",))
+    return point, report

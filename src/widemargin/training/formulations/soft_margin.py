@@ -8,12 +8,12 @@ from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
-from widemargin.training.routes import solve
-from widemargin.training.task import BinaryModel, BinaryTask
+from widemargin.training.runner import solve
+from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
 
 
 @dataclass(frozen=True)
-class SoftMargin:
+class SoftMargin(SingleProblem):
     """Minimise ½‖w‖² + C·Σ weightᵢ·max(0, 1 − yᵢ f(xᵢ)), through its dual in βᵢ = yᵢαᵢ."""
 
     C: float
@@ -21,7 +21,7 @@ class SoftMargin:
 
     def problem(self, task: BinaryTask) -> Problem:
         bounds, start = signed_bounds(task.targets, self.C * task.weights), np.zeros(len(task.rows))
-        return Problem(task.rows, task.targets, *bounds, start, groups=1 if self.fit_intercept else 0)
+        return Problem(task.rows, task.targets, *bounds, start, "classification", groups=1 if self.fit_intercept else 0)
 
     def fit(self, task: BinaryTask) -> BinaryModel:
         return self.read(task, solve(task, self.problem(task)))

@@ -1,69 +1,91 @@
-"""Fit small class pairs in batches that share a Gram matrix."""
+"""Fit the small class pairs in batches, each of which shares one Gram matrix."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.job import Job
-from widemargin.solvers.kernel.batch import solve_batch
+from widemargin.solvers.kernel.batch import Batch
 from widemargin.solvers.kernel.problem import Solution
-from widemargin.solvers.stopping import SMALL
-from widemargin.training.formulations.soft_margin import SoftMargin
-from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.task import BinaryModel, BinaryTask, Formulation
+from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
+from widemargin.training.routes import is_batched
+from widemargin.training.runner import from_guess
+from widemargin.training.task import BinaryModel, BinaryTask, Formulation, SingleProblem
 
 # Up to this many rows share one matrix. More are cut into groups of classes, and each two groups share one.
 _ONE_MATRIX_UP_TO, _GROUP_ROWS = 2000, 500
 _GROUP_CLASSES = 32  # So that a batch ends within a tenth of a second, which is how soon `max_time` is seen.
 
 
-def fit_small_pairs(problems: OneVsOne, formulation: Formulation, job: Job) -> list[BinaryModel | None] | None:
-    """None unless all the pairs are small C problems. Else each one's machine on the merged rows, if it had time."""
-    counts, data = problems.class_sizes, problems.data
-    small = len(counts) > 1 and min(counts) > 0 and sum(sorted(counts)[-2:]) <= SMALL
-    here = data.choice.device == "cpu" and not isinstance(data.X, ShardedRows)
-    if not (small and here and isinstance(formulation, SoftMargin)):
-        return None
-    if not formulation.fit_intercept or data.settings.max_iter is not None:
-        return None
-    kernel = problems.open(job)
-    groups = [0] * len(counts)
-    if sum(counts) > _ONE_MATRIX_UP_TO or len(counts) > 2 * _GROUP_CLASSES:
-        groups = (np.cumsum(np.maximum(counts, _GROUP_ROWS // _GROUP_CLASSES)) // _GROUP_ROWS).tolist()
-    batches: dict[tuple[int, int], list[int]] = {}
-    for position, (first, second) in enumerate(problems.pairs):
-        batches.setdefault((groups[first], groups[second]), []).append(position)
-    models: dict[int, BinaryModel | None] = {}
+def fit_batches(
+    problems: OneVsOne,
+    kernel: Kernel,
+    formulations: Sequence[Formulation],
+    job: Job,
+    guesses: Sequence[Coefficients] | None,
+) -> dict[int, list[BinaryModel]]:
+    """For each pair that a batch took and had time for, its model under each formulation, on the merged rows."""
+    batchable = [each for each in formulations if isinstance(each, SingleProblem) and each.fit_intercept]
+    if len(batchable) < len(formulations) or not (batches := _batches(problems, kernel)):
+        return {}
+    fitted: dict[int, list[BinaryModel]] = {}
+    all_pairs = sum(size**2 for size in problems.pair_sizes)
 
     def run(positions: list[int]) -> None:
-        if problems.too_late(job):
+        if job.out_of_time():  # The general solver makes a usable model in one round.
             return
-        share = job.part(len(positions) / len(problems.pairs))
-        models.update(zip(positions, _fit_batch(problems, formulation, kernel, positions, share), strict=True))
+        share = job.part(sum(problems.pair_sizes[position] ** 2 for position in positions) / all_pairs)
+        unseen = share.part(0.0)
+        tasks = [
+            problems.task(position, kernel, unseen, guesses[position] if guesses else None) for position in positions
+        ]
+        paths = zip(positions, _fit_batch(problems, tasks, batchable, unseen), strict=True)
+        fitted.update((position, models) for position, models in paths if len(models) == len(formulations))
         share.progress(1.0)
 
-    job.threads.side_by_side(run, list(batches.values()))
-    return [models.get(position) for position in range(len(problems.pairs))]
+    job.threads.side_by_side(run, batches)
+    return fitted
+
+
+def _batches(problems: OneVsOne, kernel: Kernel) -> list[list[int]]:
+    """The positions of each batch's pairs."""
+    counts, thresholds = problems.class_sizes, problems.data.thresholds
+    taken = {size for size in set(problems.pair_sizes) if is_batched(size, kernel.location, thresholds)}
+    if problems.classes is None or not taken:
+        return []
+    small = [count * (count < max(taken)) for count in counts]
+    groups = [0] * len(counts)
+    if sum(small) > _ONE_MATRIX_UP_TO or len(counts) > 2 * _GROUP_CLASSES:
+        groups = (np.cumsum(np.maximum(small, _GROUP_ROWS // _GROUP_CLASSES)) // _GROUP_ROWS).tolist()
+    batches: dict[tuple[int, int], list[int]] = {}
+    for position, (first, second) in enumerate(problems.pairs):
+        if counts[first] and counts[second] and counts[first] + counts[second] in taken:
+            batches.setdefault((groups[first], groups[second]), []).append(position)
+    return list(batches.values())
 
 
 def _fit_batch(
-    problems: OneVsOne, formulation: SoftMargin, kernel: Kernel, positions: list[int], job: Job
-) -> list[BinaryModel | None]:
-    unseen = job.part(0.0)
-    tasks = [problems.task(position, kernel, unseen) for position in positions]
-    if job.out_of_time():  # The general solver makes a usable model in one round.
-        return [None if problems.too_late(job) else formulation.fit(task) for task in tasks]
+    problems: OneVsOne, tasks: list[BinaryTask], formulations: Iterable[SingleProblem], job: Job
+) -> list[list[BinaryModel]]:
+    """For each task, its models for as long as there was time. Each starts from the one before."""
+    batch = Batch(tasks[0].kernel, [task.rows for task in tasks])
+    paths: list[list[BinaryModel]] = [[] for _ in tasks]
+    for step, formulation in enumerate(formulations):
+        if step:
+            tasks = [task.following(path[-1]) for task, path in zip(tasks, paths, strict=True)]
+        posed = [from_guess(task, formulation.problem(task)) for task in tasks]
+        for task, solution, path in zip(tasks, batch.solve(posed, problems.data.settings, job), paths, strict=True):
+            if solution.report.status == "converged":
+                path.append(formulation.read(task, solution))
+            elif problems.too_late(job):
+                return paths
+            else:
+                path.append(problems.solve(formulation, _continued(task, solution)))
+    return paths
 
-    def finish(task: BinaryTask, solution: Solution) -> BinaryModel | None:
-        if solution.report.status == "converged":
-            return formulation.read(task, solution)
-        if problems.too_late(job):
-            return None
-        fitted = formulation.fit(replace(task, guess=solution.beta if np.isfinite(solution.beta).all() else None))
-        steps = fitted.report.iterations + solution.report.iterations
-        return replace(fitted, report=replace(fitted.report, iterations=steps))
 
-    solutions = solve_batch(kernel, [formulation.problem(task) for task in tasks], problems.data.settings, job)
-    return list(map(finish, tasks, solutions))
+def _continued(task: BinaryTask, unfinished: Solution) -> BinaryTask:
+    task.steps.spend(unfinished.report.iterations, unfinished.report.route)
+    return replace(task, guess=unfinished.beta if np.isfinite(unfinished.beta).all() else None)

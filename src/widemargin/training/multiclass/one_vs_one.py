@@ -16,6 +16,7 @@ from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import StepBudget
 from widemargin.training.duplicates import Deduplicated
 from widemargin.training.kernels import open_kernel
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation, TrainingSet
@@ -72,6 +73,11 @@ class OneVsOne:
         """In distinct rows of positive weight."""
         return [len(members) for members in self._members]
 
+    @cached_property
+    def pair_sizes(self) -> list[int]:
+        counts = self.class_sizes
+        return [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
+
     def open(self, job: Job) -> Kernel:
         data = self.data
         centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
@@ -89,7 +95,10 @@ class OneVsOne:
             targets[len(self._members[first]) :] = -1
             classes = [self.classes[first], self.classes[second]]
         start = None if guess is None else self.merged.gather(*guess)[rows]
-        return BinaryTask(self.data, kernel, job, rows, targets, self.merged.weights[rows], start, tuple(classes))
+        steps = StepBudget(self.data.settings.max_iter)
+        return BinaryTask(
+            self.data, kernel, job, steps, rows, targets, self.merged.weights[rows], start, tuple(classes)
+        )
 
     def time_to_solve(self, job: Job) -> Job:
         return job.leaving(_SECONDS_A_PAIR * (len(self.pairs) - 1))
@@ -99,14 +108,13 @@ class OneVsOne:
         return len(self.pairs) > 1 and job.overdue() and not isinstance(self.data.X, ShardedRows)
 
     def each(
-        self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], lanes: float = math.inf
+        self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], positions: Sequence[int]
     ) -> list[Result | None]:
-        """Call `work` with each problem's position, its own cache over `kernel`, and its share of the job.
+        """Call `work` with each of the positions, its own cache over `kernel`, and its share of the job.
 
         A pair that it is too late to begin gives None.
         """
-        counts = self.class_sizes
-        sizes = [counts[first] + counts[second] * (first != second) for first, second in self.pairs]
+        sizes, lanes = self.pair_sizes, math.inf if kernel.location == "host" else _OFFLOADED_LANES
         total = sum(size**2 for size in sizes)
 
         def run(position: int) -> Result | None:
@@ -115,7 +123,7 @@ class OneVsOne:
             return work(position, for_pair(kernel, *self.pairs[position]), job.part(sizes[position] ** 2 / total))
 
         at_most = pairs_at_once(kernel, max(sizes)) if total * kernel.cost > _THREADED_FROM else 1
-        largest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        largest_first = sorted(positions, key=sizes.__getitem__, reverse=True)
         results = dict(
             zip(
                 largest_first,
@@ -123,37 +131,17 @@ class OneVsOne:
                 strict=True,
             )
         )
-        return [results[position] for position in range(len(sizes))]
+        return [results[position] for position in positions]
 
     def solve(self, formulation: Formulation, task: BinaryTask) -> BinaryModel:
         """Fit one problem. Where a class has no weight, the other always wins."""
         if self.classes is not None and abs(task.targets.sum()) == len(task.targets):
             winner = float(np.sign(task.targets.sum()))
             return BinaryModel(task.rows[:0], np.empty(0), np.empty(0), winner, _NOTHING_TO_SOLVE)
-        return formulation.fit(task)
+        fitted = formulation.fit(task)
+        report = replace(fitted.report, iterations=max(task.steps.spent, 1), route=task.steps.route)
+        return replace(fitted, report=report)
 
     def on_original_rows(self, fitted: BinaryModel) -> BinaryModel:
         rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
         return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
-
-    def fit(
-        self, formulation: Formulation, job: Job, guesses: Sequence[Coefficients] | None = None
-    ) -> list[BinaryModel | None]:
-        return self.fit_path([formulation], job, guesses)[0]
-
-    def fit_path(
-        self, formulations: Sequence[Formulation], job: Job, guesses: Sequence[Coefficients] | None = None
-    ) -> list[list[BinaryModel | None]]:
-        """For each formulation, its machines. Each starts from the one before, and they share a cache."""
-
-        def work(position: int, kernel: Kernel, share: Job) -> list[BinaryModel]:
-            models, guess = [], guesses[position] if guesses else None
-            for formulation in formulations:
-                task = self.task(position, kernel, share.part(1 / len(formulations)), guess)
-                models.append(fitted := self.on_original_rows(self.solve(formulation, task)))
-                guess = fitted.rows, fitted.beta
-            return models
-
-        kernel = self.open(job)
-        by_pair = self.each(kernel, job, work, math.inf if kernel.location == "host" else _OFFLOADED_LANES)
-        return [[pair[step] if pair else None for pair in by_pair] for step in range(len(formulations))]

@@ -12,7 +12,7 @@ from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_co
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
 from widemargin.solvers.linear.problem import Goal, LinearProblem, Point, relative_gap
 from widemargin.solvers.report import Report
-from widemargin.solvers.stopping import LOOSEST_GAP
+from widemargin.solvers.stopping import LOOSEST_GAP, target_violation
 from widemargin.training.linear import solve
 
 _NARROWEST_SPAN = 1e-4
@@ -39,7 +39,7 @@ def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal
     half, cost, free = len(problem.rows) // 2, problem.upper - problem.lower, problem.groups == 1
     # The tolerances leave room for another computation's rounding and choice of intercept.
     goal = Goal(min(max(settings.tol, LOOSEST_GAP), 0.1) / 2, 0.9 * settings.tol)
-    if half > 0 and np.array_equal(problem.rows[:half], problem.rows[half:]):
+    if problem.kind == "regression":
         first, second = problem.linear[:half], problem.linear[half:]
         # A tube narrower by a rounding error leaves the rows on its edge inside the true one, whatever C is.
         clearance = min(_ROUNDING * float(np.abs(first).max()), settings.tol / 50)
@@ -52,16 +52,16 @@ def as_linear(problem: Problem, settings: Settings) -> tuple[LinearProblem, Goal
 def solve_linear(X: Matrix, problem: Problem, settings: Settings, job: Job) -> LinearSolution:
     """For the problems that `as_linear` takes."""
     linear, goal = as_linear(problem, settings)
-    cost, size, free, regression = linear.cost, len(linear.cost), linear.free_intercept, not linear.side[0]
+    cost, size, free, regression = linear.cost, len(linear.cost), linear.free_intercept, problem.kind == "regression"
     features, columns = features_of(X, problem.rows[:size], free, job)
     beta = problem.start[:size] + problem.start[size:] if regression else problem.start
     start = _start(features, linear, beta / cost) if beta.any() else None
     point, report = solve(features, linear, goal, settings.max_iter, job, start)
     scores = features.scores(point.w)
-    # Where the scores span less than 1, the tolerance shrinks with them.
-    finer = goal.violation * max(float(np.ptp(scores)), _NARROWEST_SPAN)
-    if report.status == "converged" and report.violation > finer and settings.max_iter is None:
-        refined, more = solve(features, linear, replace(goal, violation=finer), None, job, point)
+    finer = target_violation(goal.violation, max(float(np.ptp(scores)), _NARROWEST_SPAN))
+    if report.status == "converged" and report.violation > finer:
+        steps_left = settings.max_iter and settings.max_iter - report.iterations
+        refined, more = solve(features, linear, replace(goal, violation=finer), steps_left, job, point)
         if more.violation < report.violation and (more.gap or 0.0) <= goal.gap:
             iterations, seconds = report.iterations + more.iterations, report.seconds + more.seconds
             point, report = refined, replace(more, status="converged", iterations=iterations, seconds=seconds)

@@ -7,14 +7,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.stopping import SMALL
-from widemargin.training.multiclass.batched import fit_small_pairs
-from widemargin.training.multiclass.centroids import complete
-from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_family
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_fold_path
 from widemargin.training.selection.folds import Fold, HeldOut, fold_weights
 from widemargin.training.selection.platt import fit_sigmoid
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation
@@ -27,42 +24,35 @@ _FOLD_TOLERANCE = 0.03
 _USUAL_SLOPE = -2.0  # For a fit with no time left to calibrate: a row on the margin is then 88% sure.
 
 
-def fit_calibrated(
-    problems: OneVsOne,
-    formulation: Formulation,
-    with_offset: bool,
-    job: Job,
-    guesses: Sequence[Coefficients] | None,
-) -> tuple[list[BinaryModel], Vector, Vector]:
-    """The machines, and each pair's A and B. Class weights shape the boundary but not the probabilities."""
-    folds, data = _folds(problems), problems.data
-    weights, fit_intercept = fold_weights(problems, folds), getattr(formulation, "fit_intercept", True)
-    if data.distinct_rows > SMALL:
-        data = replace(data, settings=replace(data.settings, tol=max(data.settings.tol, _FOLD_TOLERANCE)))
-    small = None if guesses else fit_small_pairs(problems, formulation, job.part(0.0))
+class Calibration:
+    """One model's folds, gathered pair by pair. Class weights shape the boundary but not the probabilities."""
 
-    def work(position: int, kernel: Kernel, share: Job) -> tuple[BinaryModel, FoldModels | None]:
-        task = problems.task(position, kernel, share.part(0.5), guesses[position] if guesses else None)
-        fitted = (small and small[position]) or problems.solve(formulation, task)
-        family, fold_models = (
-            ParameterPath(np.array([_equivalent_cost(task, fitted)]), fit_intercept=fit_intercept),
-            None,
-        )
-        with suppress(Overdue):
-            fold_models = fit_family(replace(task, data=data, guess=None), weights[:, task.rows], family, fitted)
-        share.progress(1.0)
-        return fitted, fold_models
+    def __init__(self, problems: OneVsOne, formulation: Formulation, with_offset: bool) -> None:
+        self._problems, self._with_offset = problems, with_offset
+        self._fit_intercept = getattr(formulation, "fit_intercept", True)
+        self._folds = _folds(problems)
+        self._weights = fold_weights(problems, self._folds)
+        self._fold_models: dict[int, FoldModels] = {}
 
-    results = problems.each(problems.open(job), job, work)
-    found = [result[0] if result else small[position] if small else None for position, result in enumerate(results)]
-    models = complete(problems, [each and problems.on_original_rows(each) for each in found], formulation, job)
-    fold_models = [result[1] for result in results if result and result[1]]
-    if len(fold_models) == len(models):
+    def fit_folds(self, position: int, task: BinaryTask, fitted: BinaryModel) -> None:
+        """The follow-up to a pair's own fit."""
+        if task.data.distinct_rows > SMALL:
+            task = task.with_tol(max(task.data.settings.tol, _FOLD_TOLERANCE))
+        path = ParameterPath(np.array([_equivalent_cost(task, fitted)]), fit_intercept=self._fit_intercept)
         with suppress(Overdue):
-            sigmoids = _sigmoids(problems, folds, HeldOut(problems, fold_models, 1, job), with_offset, job)
-            return models, sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
-    models[0] = replace(models[0], report=replace(models[0].report, status="max_time"))
-    return models, np.full(len(models), _USUAL_SLOPE), np.zeros(len(models))
+            weights = self._weights[:, task.rows]
+            self._fold_models[position] = fit_fold_path(replace(task, guess=None), weights, path, fitted)
+
+    def finish(self, models: list[BinaryModel], job: Job) -> tuple[list[BinaryModel], Vector, Vector]:
+        """The models, which say so if time ran out, and each pair's A and B."""
+        if len(self._fold_models) == len(models):
+            in_order = [self._fold_models[position] for position in range(len(models))]
+            with suppress(Overdue):
+                held_out = HeldOut(self._problems, in_order, 1, job)
+                sigmoids = _sigmoids(self._problems, self._folds, held_out, self._with_offset, job)
+                return models, sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
+        first = replace(models[0], report=replace(models[0].report, status="max_time"))
+        return [first, *models[1:]], np.full(len(models), _USUAL_SLOPE), np.zeros(len(models))
 
 
 def _equivalent_cost(task: BinaryTask, fitted: BinaryModel) -> float:

@@ -17,7 +17,7 @@ from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.stopping import SMALL
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_family
+from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_fold_path
 
 
 @dataclass(frozen=True)
@@ -33,17 +33,17 @@ def fold_weights(problems: OneVsOne, folds: Sequence[Fold]) -> Array:
     return np.array([problems.merged.gather(rows, fold.weights) for fold in folds])
 
 
-def fit_folds(problems: OneVsOne, folds: Sequence[Fold], family: ParameterPath, job: Job) -> list[FoldModels]:
+def fit_folds(problems: OneVsOne, folds: Sequence[Fold], path: ParameterPath, job: Job) -> list[FoldModels]:
     """For each class pair, its models on all the folds."""
     weights = fold_weights(problems, folds)
 
     def work(position: int, kernel: Kernel, share: Job) -> FoldModels:
         task = problems.task(position, kernel, share)
-        fold_models = fit_family(task, weights[:, task.rows], family)
+        fold_models = fit_fold_path(task, weights[:, task.rows], path)
         share.progress(1.0)
         return fold_models
 
-    fold_models = problems.each(problems.open(job), job, work)
+    fold_models = problems.each(problems.open(job), job, work, range(len(problems.pairs)))
     if None in fold_models:
         raise Overdue
     return cast(list[FoldModels], fold_models)
