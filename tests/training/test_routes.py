@@ -1,95 +1,127 @@
-"""Kernel estimators whose problems go to the linear solvers."""
+"""Each route is reached by passing thresholds, gives a certified model, and obeys `max_iter` and `shrinking`."""
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose
-from scipy import sparse
-from scipy.optimize import linprog
-from sklearn.datasets import load_breast_cancer
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
 
-from tests.oracles.kernel_check import check
-from tests.oracles.linear import blob
-from widemargin import SVC, SVR, MaxMarginClassifier, NotSeparableError
+from tests.samples import assert_certified, blob, clusters, wave
+from widemargin import SVC, SVCCV, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, svc_path
+from widemargin.solvers.kernel.problem import BlockSizes
+from widemargin.training.routes import DECOMPOSITION, LOW_RANK, NU_SEARCH, PRIMAL, TRIAL, Facts, choose
+from widemargin.training.thresholds import Thresholds, using
 
-
-def assert_certified(model, X, y):
-    verdict = check(model, X, y)
-    assert verdict.violation <= model.tol
-    assert verdict.gap <= 1e-3
-    assert model.report_.dual == pytest.approx(verdict.objective, rel=1e-6)
+DEFAULTS, NO_BATCHES = Thresholds(), Thresholds(batched_rows=0)
+SMALL_BLOCKS = Thresholds(blocks=BlockSizes(one_block=200, on_demand=0))
 
 
-def shaped(shape):
-    rng = np.random.default_rng(0)
-    X = {
-        "tall": lambda: rng.normal(size=(4000, 30)) + 50,
-        "binary": lambda: 1.0 * (rng.random((4000, 30)) < 0.1),
-        "wide": lambda: rng.normal(size=(600, 700)) / 10,
-        "sparse": lambda: sparse.random_array((1500, 5000), density=0.004, rng=rng, format="csr"),
-    }[shape]()
-    scores = X @ rng.normal(size=X.shape[1])
-    return X, (scores - scores.mean()) / scores.std() + rng.normal(size=X.shape[0]) / 2
+def separable(rows):
+    X, y = blob(rows, 5)
+    X[:, 0] = y * (0.05 + np.abs(X[:, 0]))
+    return X, y
 
 
-@pytest.mark.parametrize("shape", ["tall", "binary", "wide", "sparse"])
-@pytest.mark.parametrize("C", [1e-4, 1, 100])
-@pytest.mark.parametrize("form", ["SVC", "no intercept", "SVR"])
-def test_a_linear_kernel_is_certified_from_its_dual_coefficients(shape, C, form):
-    X, y = shaped(shape)
-    model = SVR(kernel="linear", C=C) if form == "SVR" else SVC(kernel="linear", C=C, fit_intercept=form == "SVC")
-    model.fit(X, y := y if form == "SVR" else y > 0.3)
-    assert_certified(model, X, y)
-    assert abs(model.coef_ - model.dual_coef_ @ model.support_vectors_).max() < 1e-6
+def mostly_noise(rows, columns):
+    X, y = blob(rows, columns)
+    return X / np.sqrt(columns), y
 
 
-@pytest.mark.parametrize("estimator", [SVC, SVR])
-def test_a_warm_start_is_right_whatever_changed(estimator):
-    X, y = shaped("tall")
-    y = y if estimator is SVR else y > 0
-    model = estimator(kernel="linear", warm_start=True).fit(X, y)
-    for rows, C in [(X, 2), (X, 0.01), (X[::-1] * 3, 1)]:
-        assert_certified(model.set_params(C=C).fit(rows, y), rows, y)
+ROUTES = {
+    "batch": (SVC(), clusters(600, classes=5), DEFAULTS),
+    "batch, nu": (NuSVC(nu=0.7), clusters(600, classes=5), DEFAULTS),
+    "one block": (SVC(), clusters(600, classes=5), NO_BATCHES),
+    "shrinking": (SVC(C=10), blob(1200), DEFAULTS),
+    "rows on demand": (SVC(C=10), mostly_noise(900, 150), DEFAULTS),
+    "working sets": (SVR(C=10), wave(1500), SMALL_BLOCKS),
+    "low rank": (SVC(C=1e5, gamma=0.5), blob(700), DEFAULTS),
+    "primal": (SVC(kernel="linear"), blob(900, 5), DEFAULTS),
+    "primal, after a trial": (SVR(kernel="linear", C=300, epsilon=0), wave(300, 40), Thresholds(trial_steps_a_row=1)),
+    "nu search": (NuSVR(kernel="linear"), wave(900), DEFAULTS),
+    "separation": (MaxMarginClassifier(), separable(900), DEFAULTS),
+    "one block, budget": (BudgetSVC(200, kernel="rbf"), blob(300), DEFAULTS),
+}
+every_route = pytest.mark.parametrize("name", ROUTES)
 
 
-@pytest.mark.parametrize("model", [SVC(C=1e8, gamma=0.5), SVC(C=1e4, kernel="poly"), SVR(C=1e5, gamma=0.5)])
-def test_a_kernel_of_low_rank_at_a_huge_C(model):
-    X, y = blob(1500)
-    assert_certified(model.fit(X, y), X, y)
-    assert model.report_.iterations < 100_000
+def fitted(name, **parameters):
+    model, data, thresholds = ROUTES[name]
+    with using(thresholds):
+        return clone(model).set_params(**parameters).fit(*data)
 
 
-def test_the_hard_margin_on_a_line():
-    model = MaxMarginClassifier().fit([[0], [1], [3], [4]], [0, 0, 1, 1])
-    assert_allclose([model.coef_[0, 0], model.intercept_[0]], [1, -2])
+@every_route
+def test_each_route_is_taken_and_certified(name):
+    model = fitted(name)
+    assert name.split(",")[0] in model.report_.route
+    assert_certified(model, *ROUTES[name][1])
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-def test_a_hard_margin_a_hundred_million_times_narrower_than_the_data(fit_intercept):
-    X, y = load_breast_cancer(return_X_y=True)
-    model, signs = MaxMarginClassifier(fit_intercept=fit_intercept).fit(X, y), 2 * y - 1
-    assert (signs * model.decision_function(X)).min() == pytest.approx(1, abs=model.tol)
-    # Any such combination of rows bounds the margin from above.
-    beta = model.dual_coef_[0].astype(np.longdouble)
-    widest = np.sqrt(np.sum((beta @ model.support_vectors_) ** 2)) / np.abs(beta).sum()
-    assert model.margin_[0] == pytest.approx(widest, rel=model.tol)
-    assert 4e-5 < widest < 4.2e-5
+@every_route
+def test_a_limit_that_is_not_reached_changes_nothing(name):
+    free, limited = fitted(name), fitted(name, max_iter=10**9, max_time=1e6)
+    assert (limited.report_.route, limited.report_.iterations) == (free.report_.route, free.report_.iterations)
+    assert np.array_equal(limited.dual_coef_, free.dual_coef_)
 
 
-@pytest.mark.parametrize("fit_intercept", [True, False])
-@pytest.mark.parametrize("case", ["line", "blob", "one row astray", "rescaled"])
-def test_the_witness_proves_inseparability(case, fit_intercept):
-    X, y = (np.array([[0.5], [1], [3], [4]]), np.array([-1, 1, -1, 1])) if case == "line" else blob(5000, 4)
-    if case == "one row astray":
-        y = np.where(X[:, 0] > 0, 1, -1)
-        y[np.abs(X[:, 0] - 0.3).argmin()] = -1
-    with pytest.raises(NotSeparableError, match="soft margin") as error:
-        MaxMarginClassifier(fit_intercept=fit_intercept).fit(X * [1e-6, 1, 1e3, 1e9] if case == "rescaled" else X, y)
-    rows = error.value.rows
-    signed = y[rows, None] * np.c_[X[rows], np.full(len(rows), fit_intercept)]
-    assert len(rows) < 100
-    assert linprog(np.zeros(signed.shape[1]), -signed, -np.ones(len(rows)), bounds=(None, None)).status == 2
+@every_route
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_max_iter_is_one_budget_for_all_the_routes(name, share):
+    steps = max(1, int(share * np.max(fitted(name).n_iter_)))
+    with pytest.warns(ConvergenceWarning, match="raise max_iter"):
+        model = fitted(name, max_iter=steps)
+    assert (model.report_.status, np.max(model.n_iter_)) == ("max_iter", steps)
 
 
-def test_a_kernel_of_low_rank_is_found_inseparable():
-    with pytest.raises(NotSeparableError):
-        MaxMarginClassifier(kernel="poly", coef0=1).fit(*blob(2000))
+@every_route
+def test_no_route_shrinks_when_told_not_to(name):
+    model = fitted(name, shrinking=False)
+    assert not {"shrinking", "rows on demand", "sweeps"} & set(model.report_.route)
+    assert model.report_.dual == pytest.approx(fitted(name).report_.dual, rel=1e-3)
+
+
+def test_one_large_class_leaves_the_other_pairs_in_their_batch():
+    X, y = clusters(1000, classes=10)
+    pairs = SVC().fit(X, np.where(y < 6, 0, y)).report_.pairs
+    assert [pair.route[0] for pair in pairs] == ["decomposition"] * 4 + ["batch"] * 6
+
+
+def test_a_path_and_a_calibrated_fit_take_the_routes_of_a_plain_one():
+    X, y = clusters(300)
+    for model in SVC(probability=True).fit(X, y), *svc_path(X, y, [0.5, 1]):
+        assert model.report_.route == ("batch",)
+    calibrated = svc_path(X, y, [0.5, 1], probability=True)[1]
+    np.testing.assert_allclose(calibrated.probA_, SVC(probability=True).fit(X, y).probA_, rtol=1e-6)
+
+
+@pytest.mark.parametrize("parameters", [{}, {"shrinking": False}, {"max_iter": 10**9}])
+def test_folds_on_one_gram_matrix_score_as_folds_solved_one_by_one(parameters):
+    search, data = SVCCV(Cs=[1, 8], gammas=[0.3], scoring="roc_auc", **parameters), blob(700)
+    with using(Thresholds(path_variables=0, short_path_variables=0)):
+        one_by_one = clone(search).fit(*data).cv_results_["mean_test_score"]
+    np.testing.assert_allclose(search.fit(*data).cv_results_["mean_test_score"], one_by_one, atol=1e-3)
+
+
+def test_folds_on_one_gram_matrix_obey_max_iter():
+    with pytest.warns(ConvergenceWarning) as caught:
+        SVCCV(Cs=[1], gammas=[0.3], max_iter=5).fit(*blob(300))
+    assert any("max_iter=5" in str(each.message) and "The search" in str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    ("facts", "routes"),
+    [
+        (Facts("C", 10_000, scaled_C=1), (DECOMPOSITION,)),
+        (Facts("C", 10_000, scaled_C=1e6), (LOW_RANK, DECOMPOSITION)),
+        (Facts("C", 10_000, scaled_C=1e6, nearly_solved=True), (DECOMPOSITION,)),
+        (Facts("C", 10_000, features=20), (PRIMAL,)),
+        (Facts("C", 100, features=20), (TRIAL, PRIMAL)),
+        (Facts("C", 100, features=20, scaled_C=1e9), (PRIMAL,)),
+        (Facts("C", 1000, features=5000), (DECOMPOSITION, PRIMAL)),
+        (Facts("C", 10_000, features=50_000, is_sparse=True), (PRIMAL,)),
+        (Facts("nu", 10_000, features=20), (NU_SEARCH,)),
+        (Facts("nu", 10_000, features=50_000, is_sparse=True), (DECOMPOSITION,)),
+        (Facts("other", 10_000, features=20), (DECOMPOSITION,)),
+    ],
+)
+def test_the_table(facts, routes):
+    assert choose(facts, DEFAULTS) == routes

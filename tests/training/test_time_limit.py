@@ -12,8 +12,8 @@ from tests.oracles.objective import assert_report_is_the_models
 from widemargin import SVC, SVCCV, SVRCV, BudgetSVC, LinearSVC, NuSVC, svc_path
 from widemargin.runtime import job
 from widemargin.solvers.kernel import refinement
+from widemargin.solvers.kernel.batch import Batch
 from widemargin.training import linear
-from widemargin.training.multiclass import batched
 from widemargin.training.selection import fold_path
 
 
@@ -27,7 +27,7 @@ def many_classes(classes, rows_each):
 def overdue(monkeypatch):
     """Any limit is long past, and a solver that starts all the same fails the test."""
     monkeypatch.setattr(job, "_GRACE", -1e6)
-    for module, name in (refinement, "solve"), (batched, "solve_batch"), (fold_path, "solve_series"), (linear, "_run"):
+    for module, name in (refinement, "solve"), (Batch, "solve"), (fold_path, "solve_path"), (linear, "_run"):
         monkeypatch.setattr(module, name, lambda *_: pytest.fail("a problem was begun"))
 
 
@@ -79,15 +79,15 @@ def test_a_search_with_no_time_fits_the_middle_of_its_grid(monkeypatch):
 
 
 def test_ctrl_c_is_seen_between_batches_of_small_pairs(monkeypatch):
-    solve, batches = batched.solve_batch, []
+    solve, batches = Batch.solve, []
 
-    def interrupting(kernel, problems, *others):
+    def interrupting(batch, problems, *others):
         batches.append(len(problems))
         if len(batches) == 1:
             signal.raise_signal(signal.SIGINT)
-        return solve(kernel, problems, *others)
+        return solve(batch, problems, *others)
 
-    monkeypatch.setattr(batched, "solve_batch", interrupting)
+    monkeypatch.setattr(Batch, "solve", interrupting)
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):

@@ -15,15 +15,15 @@ Form = Literal["C", "nu", "other"]
 
 class Route(NamedTuple):
     name: Literal["decomposition", "primal", "low rank", "nu search"]
-    steps_a_row: int | None = None
-    """For a trial, the steps after which it gives way to the next route."""
+    is_trial: bool = False
+    """Whether it gives way to the next route after a number of steps."""
 
 
 DECOMPOSITION = Route("decomposition")
 PRIMAL = Route("primal")
 LOW_RANK = Route("low rank")
 NU_SEARCH = Route("nu search")
-TRIAL = Route("decomposition", steps_a_row=100)
+TRIAL = Route("decomposition", is_trial=True)
 
 
 @dataclass(frozen=True)

@@ -56,7 +56,7 @@ def _facts(task: BinaryTask, problem: Problem, nearly_solved: bool) -> Facts:
 
 
 def _run(route: Route, task: BinaryTask, problem: Problem) -> Solution:
-    settings = task.settings(route.steps_a_row and route.steps_a_row * len(task.rows))
+    settings = task.settings(task.data.thresholds.trial_steps_a_row * len(task.rows) if route.is_trial else None)
     if route == PRIMAL:
         solution: Solution = solve_linear(task.data.X, problem, settings, task.job)
     else:

@@ -24,6 +24,8 @@ class Thresholds:
     """Above this, it pays to look for explicit features of a large problem."""
     linear_trial_scaled_C: float = 1e5
     """Below this, SMO solves a small linear problem with less overhead than the linear solvers."""
+    trial_steps_a_row: int = 100
+    """SMO gives such a problem up after this many steps."""
     gram_rows_a_column: float = 2
     """With fewer rows for each column, a linear problem's Gram matrix is smaller than its data."""
     any_penalty_columns: int = 2000

@@ -11,7 +11,8 @@ from tests.oracles.kernel_check import gram
 from tests.samples import assert_certified, blob, clusters, wave
 from widemargin import SVC, SVCCV, SVR, BudgetSVC, MaxMarginClassifier, NuSVC, NuSVR, OneClassSVM, load, save
 from widemargin.operators.kernel.functions import FUNCTIONS
-from widemargin.solvers.kernel import decomposition, working_set
+from widemargin.solvers.kernel.problem import BlockSizes
+from widemargin.training.thresholds import Thresholds, using
 
 pytestmark = pytest.mark.gpu
 
@@ -124,12 +125,8 @@ def test_a_saved_model_predicts_without_the_packages(tmp_path, monkeypatch):
             np.testing.assert_allclose(opened.decision_function(X), scores, atol=1e-9)
 
 
-def test_wide_neighbourhoods_reach_the_same_optimum(monkeypatch):
-    monkeypatch.setattr(decomposition, "_WHOLE", 100)
-    for name, value in {
-        "MANY_FREE": 60,
-        "_LOCAL": working_set._LOCAL._replace(size=30),
-        "_OFFLOADED": working_set._OFFLOADED._replace(size=50),
-    }.items():
-        monkeypatch.setattr(working_set, name, value)
-    assert_same_optimum(MODELS["C"], *blob(ROWS, 4), gamma=1.0)
+def test_wide_neighbourhoods_reach_the_same_optimum():
+    with using(
+        Thresholds(blocks=BlockSizes(one_block=100, many_free=60, neighbourhood=30, offloaded_neighbourhood=50))
+    ):
+        assert_same_optimum(MODELS["C"], *blob(ROWS, 4), gamma=1.0)

@@ -6,6 +6,7 @@ import pytest
 from tests.samples import assert_certified, clusters
 from widemargin import SVC
 from widemargin.operators.kernel import gram
+from widemargin.training.thresholds import Thresholds, using
 
 
 @pytest.mark.parametrize(("rows", "classes"), [(150, 3), (900, 6), (2400, 40)])
@@ -16,13 +17,18 @@ def test_small_pairs_equal_separate_fits(rows, classes, kernel):
     model = SVC(kernel=kernel, gamma=0.3).fit(X, y, weights)
     verdict = assert_certified(model, X, y, weights)
     assert model.report_.dual == pytest.approx(verdict.objective, rel=1e-9)
-    one_by_one = SVC(kernel=kernel, gamma=0.3, max_iter=10**9).fit(X, y, weights)
+    assert model.report_.route[0] == "batch"
+    with using(Thresholds(batched_rows=0)):
+        one_by_one = SVC(kernel=kernel, gamma=0.3).fit(X, y, weights)
+    assert "batch" not in one_by_one.report_.route
     assert model.report_.dual == pytest.approx(one_by_one.report_.dual, rel=1e-4)
 
 
 def test_a_pair_that_smo_cannot_finish_goes_to_the_full_solver():
     X, y = clusters(300, d=2)
-    assert_certified(SVC(C=1e6).fit(X, y), X, y)
+    model = SVC(C=1e6).fit(X, y)
+    assert_certified(model, X, y)
+    assert model.report_.route[:2] == ("batch", "decomposition")
 
 
 @pytest.mark.parametrize("rows", [1200, 2600])

@@ -120,7 +120,7 @@ class Decomposition:
         return ShrinkingBlock(gram, variables)
 
     def _selection(self, kernel: Kernel) -> Selection:
-        return Selection(kernel.location != "host", self._sizes.many_free)
+        return Selection(kernel.location != "host", self._sizes)
 
     def _sweeps(self, kernel: Kernel, variables: Variables, kkt: KKTState) -> bool:
         is_large = len(variables) >= self._sizes.sweep and kkt.free >= self._sizes.many_free

@@ -64,6 +64,10 @@ class BlockSizes:
     """Working sets can undo each other for ever at a large C. A block of this size takes 160 MB."""
     many_free: int = 2500
     """From this many free variables, the slowest errors to remove are between near neighbours."""
+    neighbourhood: int = 768
+    """The size of a working set of such neighbours."""
+    offloaded_neighbourhood: int = 2048
+    """The same on a GPU or a cluster, where a larger set costs little more and saves rounds."""
     sweep: int = 30_000
     """From here, on a cluster, passes over all the variables cost more than the rest of a round."""
 

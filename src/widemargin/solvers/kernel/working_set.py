@@ -6,6 +6,7 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
+from widemargin.solvers.kernel.problem import BlockSizes
 from widemargin.solvers.kernel.products import Scores
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LOWER, UPPER, KKTState, Variables, group_of
 
@@ -23,12 +24,9 @@ _NONE = np.empty(0, np.int64)
 class _Neighbourhood(NamedTuple):
     size: int
     strangers: int
+    """Violators from elsewhere."""
     faintest: float
     """The least kernel value that makes a neighbour."""
-
-
-# Where kernel values are offloaded, a larger set costs little more and saves rounds.
-_LOCAL, _OFFLOADED = _Neighbourhood(768, 16, 1e-9), _Neighbourhood(2048, 64, -np.inf)
 
 
 class WorkingSet(NamedTuple):
@@ -38,9 +36,12 @@ class WorkingSet(NamedTuple):
 
 
 class Selection:
-    def __init__(self, offloaded: bool, many_free: int) -> None:
-        self._many_free = many_free
-        self._last, self._shape = _NONE, _OFFLOADED if offloaded else _LOCAL
+    def __init__(self, offloaded: bool, sizes: BlockSizes) -> None:
+        self._last, self._many_free = _NONE, sizes.many_free
+        if offloaded:
+            self._shape = _Neighbourhood(sizes.offloaded_neighbourhood, 64, -np.inf)
+        else:
+            self._shape = _Neighbourhood(sizes.neighbourhood, 16, 1e-9)
 
     def next(
         self, variables: Variables, kkt: KKTState, scores: Scores, first_violation: float, seed: int

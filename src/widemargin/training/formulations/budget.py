@@ -26,6 +26,7 @@ from widemargin.training.task import BinaryModel, BinaryTask
 # With a kernel, C·weight·K(x, x) past this leaves scores that float64 cannot resolve.
 _LARGEST_SCALED_C = 1e9
 _INTERPOLATING = ("rbf", "laplacian", "chi2")
+_LEAST_NORM_SHARE = 0.01
 _STRIDE = 8.0
 _MOST_STRIDES = 60
 
@@ -98,8 +99,8 @@ class _PenaltySearch:
             self._least = least_slack(features, task.targets, task.weights, task)
         elif self._least is None:
             self._raise_C(0.0)
-            self._least = min(fit.slack for fit in self._fits)
-            self._least *= bool(self._least > self._inner_tol * task.weights.min())
+            least = min(fit.slack for fit in self._fits)
+            self._least = least if least > self._inner_tol * task.weights.min() else 0.0
         # A range narrower than the least slack's own accuracy is empty.
         return self._least if self._least < self.most_slack * (1 - 1e-6) else self.most_slack
 
@@ -138,7 +139,10 @@ class _PenaltySearch:
             if self._report(budget).status != "stalled" or self._inner_tol < 10 * POLISH:
                 return True
             # Near the least budget C·B dwarfs the norm, so the soft margins must be finer than the answer.
-            best, self._inner_tol = self._best(budget), self._inner_tol / 30
+            # The least C that spent the budget as far as the fits could tell: noise may have led far beyond it.
+            alike = [fit for fit in self._fits if abs(fit.slack - budget) <= 0.1 * self._inner_tol * budget]
+            best = min([*alike, self._best(budget)], key=lambda fit: fit.C)
+            self._inner_tol /= 30
             self._fits = [fit for fit in self._fits if abs(fit.slack - budget) > 0.01 * budget or fit is best]
             self._fit(best.C)
             self._fits.remove(best)
@@ -226,6 +230,9 @@ class _PenaltySearch:
         if self._fits:
             nearest = min(reversed(self._fits), key=lambda fit: abs(math.log(fit.C / C)))
             guess = C / nearest.C * nearest.beta
+            # The norm is the objective here, and float32 resolves it only as a part of the soft margin's.
+            if nearest.model.report.norm < _LEAST_NORM_SHARE * C * nearest.slack:
+                task = replace(task, kernel=task.kernel.in_float64())
         task = replace(task.with_tol(self._inner_tol), guess=guess, job=task.job.part(0.25 * 0.75 ** len(self._fits)))
         solution = solve(task, SoftMargin(C, self._fit_intercept).problem(task))
         intercept = solution.multipliers[0]
