@@ -8,6 +8,7 @@ import widemargin
 from tests.oracles.objective import assert_report_is_the_models, objectives
 from tests.samples import assert_certified, blob, clusters, may_be_degenerate, wave
 from widemargin import SVC, SVR, BudgetSVC, MaxMarginClassifier, NuSVR
+from widemargin.training.thresholds import Thresholds, using
 
 
 @pytest.mark.parametrize("rows", [40, 400, 1797])
@@ -73,3 +74,12 @@ def test_a_nu_tube_that_closes_is_certified(rows):
 def test_a_line_with_a_negative_constant_is_indefinite():
     X, y = blob(10)
     assert SVC(kernel="poly", degree=1, gamma=1, coef0=-1, fit_intercept=False).fit(X, y).report_.gap is None
+
+
+@pytest.mark.parametrize("C", [100, 800])
+def test_the_margin_is_exact_where_the_loss_dwarfs_the_norm(C):
+    X, y = blob(900, 3)
+    model = SVC(kernel="poly", gamma=0.5, C=C)
+    with using(Thresholds(low_rank_scaled_C=np.inf)):
+        model.fit(X, y)
+    assert model.margin_[0] == pytest.approx((2 * objectives(model, X, y)[0].norm) ** -0.5, rel=1e-4)

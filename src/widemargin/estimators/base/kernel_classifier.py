@@ -15,6 +15,7 @@ from widemargin.model.probabilities import consistent_with, probabilities
 from widemargin.model.votes import one_vs_rest_scores, winners
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.solvers.report import Report
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.calibration import Calibration
 from widemargin.training.task import BinaryModel, TrainingSet
@@ -24,6 +25,11 @@ def wants_probabilities(estimator: Any) -> bool:
     if not estimator.probability or estimator.probability == "deprecated":
         raise AttributeError("predict_proba is not available when probability=False")
     return True
+
+
+def _resolves_norm(report: Report) -> bool:
+    """float32 resolves the whole objective, of which the norm is a tiny part when C is large and classes overlap."""
+    return report.verified == "float64" or report.norm >= 0.01 * report.primal
 
 
 class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
@@ -82,9 +88,10 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
         function = self._fitted_function()
         # A report spares the kernel values between all the vectors. A model from a LIBSVM file has none.
-        if function.coef is not None or not hasattr(self, "report_"):
+        reports = (self.report_.pairs or [self.report_]) if hasattr(self, "report_") else []
+        if function.coef is not None or not reports or not all(map(_resolves_norm, reports)):
             return reciprocal(function.norms(self.n_jobs))
-        return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in self.report_.pairs or [self.report_]]))
+        return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in reports]))
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
         scores = self._apply(X, np.transpose, "full")
