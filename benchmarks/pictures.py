@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 from sklearn.datasets import make_classification, make_moons
 
 from widemargin import SVC, LinearSVC, plot
-from widemargin.cli.explorer_fits import warm_up
-from widemargin.cli.explorer_server import ExplorerServer
+from widemargin.cli.explorer.fits import warm_up
+from widemargin.cli.explorer.server import ExplorerServer
 
 # Milliseconds from moving a slider until the frame that shows the answer has been painted.
 _MOVE = """([name, value]) => new Promise((resolve) => {

@@ -15,7 +15,7 @@ from sklearn.datasets import dump_svmlight_file, load_breast_cancer
 
 import widemargin
 from widemargin.cli import main
-from widemargin.cli.explorer_server import ExplorerServer
+from widemargin.cli.explorer.server import ExplorerServer
 
 ROOT = Path(__file__).parents[1]
 # The cluster's page runs with its other tests, which share one cluster.

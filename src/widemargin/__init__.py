@@ -23,8 +23,8 @@ if TYPE_CHECKING:
     from widemargin.estimators.regressors import NuSVR as NuSVR
     from widemargin.estimators.tuned import SVCCV as SVCCV
     from widemargin.estimators.tuned import SVRCV as SVRCV
-    from widemargin.io.model_file import load as load
-    from widemargin.io.model_file import save as save
+    from widemargin.io.models.model_file import load as load
+    from widemargin.io.models.model_file import save as save
     from widemargin.solvers.report import Report as Report
     from widemargin.tables.model import PreparedModel as PreparedModel
     from widemargin.training.formulations.hard_margin import NotSeparableError as NotSeparableError
@@ -49,8 +49,8 @@ _HOMES = {
     "margin_of": "estimators.base.margins",
     "Report": "solvers.report",
     "PreparedModel": "tables.model",
-    "load": "io.model_file",
-    "save": "io.model_file",
+    "load": "io.models.model_file",
+    "save": "io.models.model_file",
 }
 __all__ = sorted(_HOMES)
 

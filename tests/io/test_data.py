@@ -13,7 +13,7 @@ import pytest
 
 from widemargin.io import files
 from widemargin.io.data import Dialect, read_pieces, read_table
-from widemargin.io.header import Expected
+from widemargin.io.tabular.header import Expected
 from widemargin.tables.examples import gather
 from widemargin.tables.schema import Choices
 

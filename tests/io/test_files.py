@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from widemargin.io.files import check_writable, replacing
-from widemargin.io.predictions import label_cells, number_cells, write_header, write_rows
+from widemargin.io.tabular.predictions import label_cells, number_cells, write_header, write_rows
 
 
 def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):

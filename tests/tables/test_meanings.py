@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file
 
 from widemargin.io.data import Dialect, read_table
-from widemargin.io.header import Expected
+from widemargin.io.tabular.header import Expected
 from widemargin.tables.examples import gather
 from widemargin.tables.frames import from_frame
 from widemargin.tables.schema import Choices, UnseenValues

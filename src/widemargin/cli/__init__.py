@@ -9,13 +9,15 @@ from typing import Annotated
 import typer
 
 from widemargin import __version__
-from widemargin.cli import evaluate, explore, inspect, predict, report, svm_predict, svm_scale, svm_train, train, warmup
+from widemargin.cli.commands import evaluate, explore, inspect, predict, train, warmup
+from widemargin.cli.commands import report as report_command  # `report` here is the package of that name.
+from widemargin.cli.libsvm import svm_predict, svm_scale, svm_train
 from widemargin.cli.terminal import plain_messages
 
 _OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for _command in train.train, predict.predict, evaluate.evaluate, inspect.inspect, report.report:
+for _command in train.train, predict.predict, evaluate.evaluate, inspect.inspect, report_command.report:
     app.command(no_args_is_help=True)(_command)
 app.command()(explore.explore)
 app.command()(warmup.warmup)

@@ -11,8 +11,8 @@ import numpy as np
 from widemargin.cli.options import Reading
 from widemargin.estimators.base.parameters import RULES
 from widemargin.io.data import read_pieces
-from widemargin.io.header import Expected
-from widemargin.io.model_file import load
+from widemargin.io.models.model_file import load
+from widemargin.io.tabular.header import Expected
 from widemargin.operators.gpu.availability import require
 from widemargin.tables.examples import read_truth, warn_of_blank_targets
 from widemargin.tables.model import PreparedModel

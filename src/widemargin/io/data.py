@@ -8,13 +8,13 @@ from typing import IO
 
 import numpy as np
 
-from widemargin.io.arff import arff_pieces, is_arff
-from widemargin.io.delimited import delimited_pieces
-from widemargin.io.dialects import find_dialect
 from widemargin.io.files import PathLike, binary_file_error, opened, text_blocks
-from widemargin.io.header import Expected, find_layout, warn_of_blank_rows
-from widemargin.io.libsvm_data import is_libsvm, join_sparse, sparse_pieces
-from widemargin.io.sheets import parquet_pieces, sheet_pieces
+from widemargin.io.libsvm.data import is_libsvm, join_sparse, sparse_pieces
+from widemargin.io.tabular.arff import arff_pieces, is_arff
+from widemargin.io.tabular.delimited import delimited_pieces
+from widemargin.io.tabular.dialects import find_dialect
+from widemargin.io.tabular.header import Expected, find_layout, warn_of_blank_rows
+from widemargin.io.tabular.sheets import parquet_pieces, sheet_pieces
 from widemargin.tables.table import AnyTable, Notation, SparseTable, Table, join_tables
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -1,0 +1,1 @@
+"""A file for each command, apart from those that stand in for LIBSVM's tools."""

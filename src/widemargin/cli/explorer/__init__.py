@@ -1,0 +1,1 @@
+"""The explorer's server, and the pages that it serves."""

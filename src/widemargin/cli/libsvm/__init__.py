@@ -1,0 +1,1 @@
+"""`svm-train`, `svm-predict` and `svm-scale`, with LIBSVM's flags and output."""
