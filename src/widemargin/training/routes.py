@@ -37,7 +37,7 @@ class Facts:
     """The number of columns, if the kernel is linear and the rows are at hand."""
     is_sparse: bool = False
     scaled_C: float = 0.0
-    """The largest bound on a coefficient, times K(x, x) of the largest row if it is linear, else of the median row."""
+    """The largest bound on a coefficient, times the median K(x, x). SMO takes steps in proportion to it."""
     nearly_solved: bool = False
     """Whether the start lacks nothing but precision."""
 
@@ -71,7 +71,7 @@ def choose(facts: Facts, thresholds: Thresholds) -> tuple[Route, ...]:
 
 
 def _before_linear_solvers(facts: Facts, features: int, thresholds: Thresholds) -> tuple[Route, ...]:
-    if facts.rows <= SMALL:
-        return (TRIAL,) if facts.scaled_C < thresholds.linear_trial_scaled_C else ()
     is_wide = facts.rows < thresholds.gram_rows_a_column * features
+    if facts.rows <= SMALL:  # The search for ν takes a dozen linear solves.
+        return (TRIAL,) if is_wide or facts.form == "nu" else ()
     return (DECOMPOSITION,) if is_wide and (facts.rows <= thresholds.gram_sparse_rows or not facts.is_sparse) else ()

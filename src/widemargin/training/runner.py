@@ -47,10 +47,10 @@ def _facts(task: BinaryTask, problem: Problem, nearly_solved: bool) -> Facts:
     count, features = len(task.rows), task.data.linear_features
     form: Form = "C" if problem.is_penalised else "nu" if problem.groups == 2 and not problem.is_hard else "other"
     scaled_C = 0.0
-    if form == "C" and (features is not None or count > SMALL):
+    if form == "C" and features is None and count > SMALL:
         # A few far rows make a polynomial kernel's largest value huge without slowing a large problem much.
         diagonal = np.abs(task.kernel.diagonal(task.rows))
-        size = diagonal.max() if features is not None else np.partition(diagonal, count // 2)[count // 2]
+        size = np.partition(diagonal, count // 2)[count // 2]
         scaled_C = float((problem.upper - problem.lower).max() * size)
     return Facts(form, count, features, sparse.issparse(task.data.X), scaled_C, nearly_solved)
 

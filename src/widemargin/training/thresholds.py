@@ -11,8 +11,6 @@ from widemargin.solvers.stopping import SMALL
 
 @dataclass(frozen=True)
 class Thresholds:
-    """A problem's scaled C is the largest bound on a coefficient times K(x, x). SMO takes steps in proportion to it."""
-
     batched_rows: int = SMALL
     """A class pair of up to this many rows takes less time to solve than to set up in Python."""
     path_variables: int = 5000
@@ -21,11 +19,9 @@ class Thresholds:
     """The same where they are fewer than `long_path_models`."""
     long_path_models: int = 10
     low_rank_scaled_C: float = 3e3
-    """Above this, it pays to look for explicit features of a large problem."""
-    linear_trial_scaled_C: float = 1e5
-    """Below this, SMO solves a small linear problem with less overhead than the linear solvers."""
+    """Above this `Facts.scaled_C`, it pays to look for explicit features of a large problem."""
     trial_steps_a_row: int = 100
-    """SMO gives such a problem up after this many steps."""
+    """SMO has less overhead than the linear solvers on a small problem, but gives it up after this many steps."""
     gram_rows_a_column: float = 2
     """With fewer rows for each column, a linear problem's Gram matrix is smaller than its data."""
     any_penalty_columns: int = 2000
