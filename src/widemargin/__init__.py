@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from widemargin.estimators.base.margins import margin_of as margin_of
-    from widemargin.estimators.base.validation import DegenerateModelWarning as DegenerateModelWarning
+    from widemargin.estimators.base.shortfall import DegenerateModelWarning as DegenerateModelWarning
     from widemargin.estimators.budget import BudgetSVC as BudgetSVC
     from widemargin.estimators.classifiers import SVC as SVC
     from widemargin.estimators.classifiers import MaxMarginClassifier as MaxMarginClassifier
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
 # Names load on first use, so that the command line starts without scikit-learn or Numba.
 _HOMES = {
-    "DegenerateModelWarning": "estimators.base.validation",
+    "DegenerateModelWarning": "estimators.base.shortfall",
     "SVCCV": "estimators.tuned",
     "SVRCV": "estimators.tuned",
     "svc_path": "estimators.path",

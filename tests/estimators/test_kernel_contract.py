@@ -1,5 +1,6 @@
 """scikit-learn's estimator checks, for every kernel estimator."""
 
+import functools
 from itertools import combinations
 
 import numpy as np
@@ -43,13 +44,19 @@ def test_estimator_checks(estimator, check):
 @parametrize_with_checks([NuSVC(), MaxMarginClassifier(), BudgetSVC()])
 def test_estimator_checks_where_a_model_may_not_exist(estimator, check, monkeypatch):
     """A check passes, or stops at the documented error on data for which the model truly does not exist."""
-    fit, calls = type(estimator)._prepare, []
-    monkeypatch.setattr(type(estimator), "_prepare", lambda *given: (calls.append(given), fit(*given))[1])
+    fit, calls = type(estimator).fit, []
+
+    @functools.wraps(fit)
+    def recording_fit(model, X, y, sample_weight=None):
+        calls.append((model, X, y, sample_weight))
+        return fit(model, X, y, sample_weight)
+
+    monkeypatch.setattr(type(estimator), "fit", recording_fit)
     try:
         check(estimator)
     except (ValueError, AssertionError) as failure:
         error = failure.__cause__ or failure.__context__ or failure  # Some checks wrap the error.
-        model, X, y, weights, _ = calls[-1]
+        model, X, y, weights = calls[-1]
         y, weights = np.asarray(y).ravel(), None if weights is None else np.asarray(weights)
         if isinstance(error, NotSeparableError):
             _assert_proof(X, y, error.rows)

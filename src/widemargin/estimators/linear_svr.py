@@ -2,16 +2,14 @@
 
 from typing import Any, Self
 
+from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
-from widemargin.estimators.base.on_cluster import Regressor, check_columns, common_weight, lazy_on_dask, placed
+from widemargin.estimators.base.mixins import Regressor
+from widemargin.estimators.base.on_cluster import check_columns, common_weight, placed
 from widemargin.estimators.base.parameters import check_parameters, one_of
-from widemargin.estimators.base.validation import (
-    all_or_nothing,
-    check_rows,
-    check_targets,
-    check_weights,
-    warn_of_shortfall,
-)
+from widemargin.estimators.base.rollback import all_or_nothing
+from widemargin.estimators.base.shortfall import warn_of_shortfall
+from widemargin.estimators.base.validation import check_rows, check_targets, check_weights
 from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Vector
 from widemargin.runtime.job import Job, running

@@ -8,7 +8,7 @@ from sklearn.base import OutlierMixin
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_machine import KernelMachine
-from widemargin.estimators.base.on_cluster import lazy_on_dask
+from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.training.formulations.one_class import OneClass
 from widemargin.training.multiclass.one_vs_one import OneVsOne

@@ -5,7 +5,8 @@ from typing import Any
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES, KernelMachine
-from widemargin.estimators.base.on_cluster import Regressor, lazy_on_dask
+from widemargin.estimators.base.lazy_prediction import lazy_on_dask
+from widemargin.estimators.base.mixins import Regressor
 from widemargin.estimators.base.parameters import POSITIVE
 from widemargin.estimators.base.validation import check_targets
 from widemargin.runtime.arrays import Vector

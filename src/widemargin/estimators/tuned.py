@@ -8,7 +8,7 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import wants_probabilities
-from widemargin.estimators.base.on_cluster import Classifier, Regressor
+from widemargin.estimators.base.mixins import Classifier, Regressor
 from widemargin.estimators.classifiers import SVC
 from widemargin.estimators.regressors import SVR
 from widemargin.estimators.search.kernel_search import KernelSearch

@@ -8,8 +8,9 @@ from sklearn.utils.metaestimators import available_if
 
 from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.kernel_machine import KernelMachine
+from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
-from widemargin.estimators.base.on_cluster import Classifier, lazy_on_dask
+from widemargin.estimators.base.mixins import Classifier
 from widemargin.estimators.base.validation import check_labels, class_weights
 from widemargin.model.probabilities import consistent_with, probabilities
 from widemargin.model.votes import one_vs_rest_scores, winners

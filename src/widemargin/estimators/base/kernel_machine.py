@@ -13,7 +13,9 @@ from sklearn.exceptions import NotFittedError
 from widemargin.estimators.base.fitted_attributes import FunctionCache, attributes_of
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
-from widemargin.estimators.base.validation import all_or_nothing, check_rows, check_weights, warn_of_shortfall
+from widemargin.estimators.base.rollback import all_or_nothing
+from widemargin.estimators.base.shortfall import warn_of_shortfall
+from widemargin.estimators.base.validation import check_rows, check_weights
 from widemargin.model.coefficients import by_pair, pack
 from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.hyperplanes import stack_hyperplanes

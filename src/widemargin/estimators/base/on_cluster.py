@@ -1,28 +1,20 @@
-"""Where estimators meet Dask collections. Anything else passes through, and Dask is not imported for it."""
+"""Place a Dask collection for a fit. Anything else passes through, and Dask is not imported for it."""
 
-import copy
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array
 
-from widemargin.estimators.base.fitted_attributes import fitted_kernel
 from widemargin.estimators.base.validation import check_labels, check_weights
 from widemargin.operators.cluster.rows import ShardedRows, sharded
 from widemargin.operators.cluster.shard import Shard, is_collection
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.training.linear_sharded import weights_of
-
-Method = TypeVar("Method", bound=Callable[..., Any])
-_PREDICTED = SimpleNamespace(predict=lambda predicted: predicted)  # For scikit-learn to score predictions as they are.
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,49 +48,7 @@ class RowsElsewhere:
         return self.whole, targets, np.bincount(self.rows, weights, len(targets)).astype(np.float64)
 
 
-class Classifier(ClassifierMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of the rows, by weight, that `predict` gets right."""
-        return float(ClassifierMixin.score(_PREDICTED, *_computed(self.predict(X), y, sample_weight)))
-
-
-class Regressor(RegressorMixin):
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The coefficient of determination, R², of `predict`."""
-        return float(RegressorMixin.score(_PREDICTED, *_computed(self.predict(X), y, sample_weight)))
-
-
-def _computed(*columns: Any) -> Sequence[Any]:
-    if not any(map(is_collection, columns)):
-        return columns
-    from widemargin.operators.cluster.lazy import columns_together
-
-    return columns_together(*columns)
-
-
-def lazy_on_dask(method: Method) -> Method:
-    """Make a method of (self, X) return a lazy Dask array when X is a Dask collection."""
-
-    @functools.wraps(method)
-    def either(self: Any, X: Any) -> Any:
-        if isinstance(X, RowsElsewhere):
-            return np.concatenate([method(self, batch) for batch in X.batches()])
-        if not is_collection(X):
-            return method(self, X)
-        from widemargin.operators.cluster.lazy import map_rows
-
-        _refuse_kernels_without_features(fitted_kernel(self))
-        # A copy, so that a later fit does not change predictions that have yet to be computed.
-        return map_rows(functools.partial(_call, method.__name__), copy.copy(self), X)
-
-    return cast(Method, either)
-
-
-def _call(name: str, model: Any, X: Any) -> Any:
-    return getattr(model, name)(X)
-
-
-def _refuse_kernels_without_features(kernel: Any) -> None:
+def refuse_kernels_without_features(kernel: Any) -> None:
     if callable(kernel) or kernel == "precomputed":
         raise ValueError("A Dask collection needs one of the built-in kernels, not a precomputed or callable one.")
 
@@ -121,7 +71,7 @@ def placed_for_kernels(estimator: Any, X: Any, y: Any, sample_weight: Any, job: 
     if not is_collection(X):
         yield X.among_all(y, sample_weight) if isinstance(X, RowsElsewhere) else (X, y, sample_weight)
         return
-    _refuse_kernels_without_features(estimator.kernel)
+    refuse_kernels_without_features(estimator.kernel)
     if estimator.device != "cpu":
         raise ValueError("A Dask collection is fitted on the workers' CPUs, so it needs device='cpu'.")
     lazy_y, lazy_weights = (each if is_collection(each) else None for each in (y, sample_weight))

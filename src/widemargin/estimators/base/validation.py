@@ -2,44 +2,20 @@
 
 import sys
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.class_weight import compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
-from widemargin.estimators.base.degeneracy import describe_degeneracy
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.solvers.report import Report
 
 _FLOATS = (np.float64, np.float32)
 _SMALL_FRAME = 20_000  # Values. Beside more, scikit-learn's validation costs little.
-
-
-class OutOfTimeWarning(ConvergenceWarning):
-    """`max_time` ended a fit or a search."""
-
-
-class DegenerateModelWarning(ConvergenceWarning):
-    """The model fits its training rows no better than a constant score."""
-
-
-@contextmanager
-def all_or_nothing(estimator: object) -> Iterator[None]:
-    """Leave the estimator as it was if the fit fails or is interrupted."""
-    before = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        estimator.__dict__ = before
-        raise
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
@@ -161,33 +137,3 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {class_weight!r} instead.")
     return factors
-
-
-def warn_of_shortfall(estimator: Any, report: Report, remedy: str = "", stacklevel: int = 3) -> None:
-    """Give one warning for a fit that is not the optimum that was asked for, or whose optimum is of no use."""
-    if remedy:
-        warnings.warn(remedy, ConvergenceWarning, stacklevel=stacklevel)
-    elif report.degenerate and report.status in ("converged", "stalled"):
-        warnings.warn(describe_degeneracy(estimator, report), DegenerateModelWarning, stacklevel=stacklevel)
-    else:
-        warn_unless_converged(estimator, report, stacklevel=stacklevel + 1)
-
-
-def warn_unless_converged(
-    estimator: Any, report: Report, result: str = "The model is usable but not optimal", stacklevel: int = 3
-) -> None:
-    """Say why a fit fell short of `tol`, and what to do about it."""
-    if report.status == "converged":
-        return
-    scaling = "Consider pre-processing your data with StandardScaler or MinMaxScaler"
-    remedy = {
-        "max_iter": f"Solver terminated early (max_iter={estimator.max_iter}).  {scaling}, or raise max_iter.",
-        "max_time": f"Solver terminated early (max_time={estimator.max_time}).  {scaling}, or raise max_time.",
-        "stalled": f"float64 cannot resolve this problem to tol={estimator.tol}. "
-        "Scale the features (StandardScaler or MinMaxScaler), lower C or raise tol.",
-    }[report.status]
-    gap = "" if report.gap is None else f" and the relative gap {report.gap:.2g}"
-    message = f"{remedy} {result}: the KKT violation is {report.violation:.2g}{gap}."
-    warnings.warn(
-        message, OutOfTimeWarning if report.status == "max_time" else ConvergenceWarning, stacklevel=stacklevel
-    )

@@ -15,7 +15,8 @@ from sklearn.exceptions import NotFittedError
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import NONE, Rule, check_parameters, number
-from widemargin.estimators.base.validation import all_or_nothing, warn_unless_converged
+from widemargin.estimators.base.rollback import all_or_nothing
+from widemargin.estimators.base.shortfall import warn_unless_converged
 from widemargin.estimators.search.cross_validation import CrossValidation
 from widemargin.estimators.search.scoring import router_of
 from widemargin.runtime.arrays import Array

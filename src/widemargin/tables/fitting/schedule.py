@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from widemargin.estimators.base.validation import OutOfTimeWarning
+from widemargin.estimators.base.shortfall import OutOfTimeWarning
 
 # Of --max-time, for each stage of the search.
 TUNING_SHARE = 0.3
