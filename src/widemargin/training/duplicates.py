@@ -86,11 +86,11 @@ class Deduplicated:
         owners = rows[known] if self.owner is None else self.owner[rows[known]]
         return np.bincount(owners[owners >= 0], values[known][owners >= 0], len(self.weights)).astype(np.float64)
 
-    def spread(self, rows: Indices, beta: Vector, limits: Vector) -> tuple[Indices, Vector]:
+    def expand(self, rows: Indices, beta: Vector, limits: Vector) -> tuple[Indices, Vector]:
         """Hand each coefficient to its copies, filling each to its share of the limit before the next."""
         if self.owner is None:
             return rows, beta
-        return _spread(self.owner, self.own_weights.copy(), self.weights, rows, beta, limits, np.zeros_like(self.owner))
+        return _expand(self.owner, self.own_weights.copy(), self.weights, rows, beta, limits, np.zeros_like(self.owner))
 
 
 @jit
@@ -126,7 +126,7 @@ def _find_first_copies(
 
 
 @jit
-def _spread(
+def _expand(
     owner: Indices, own_weights: Vector, weights: Vector, rows: Indices, beta: Vector, limits: Vector, place: Indices
 ) -> tuple[Indices, Vector]:
     left = np.empty(len(rows))

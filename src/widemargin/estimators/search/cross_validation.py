@@ -1,4 +1,4 @@
-"""One search's folds, the scores of the settings that it has tried, and their table."""
+"""One search's folds, and the scores of the settings that it has tried."""
 
 import copy
 import math
@@ -7,11 +7,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy.stats import rankdata
 from sklearn.base import clone, is_classifier
 from sklearn.metrics import check_scoring
 
@@ -19,22 +17,22 @@ from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.on_cluster import RowsElsewhere
 from widemargin.estimators.base.validation import class_weights
 from widemargin.estimators.search.held_out import HeldOutModel
-from widemargin.estimators.search.on_dask import on_dask_back_end, spread
-from widemargin.estimators.search.scoring import make_splits, route
+from widemargin.estimators.search.on_dask import map_on_workers, on_dask_back_end
+from widemargin.estimators.search.ranges import ranges_of, uses_gamma
+from widemargin.estimators.search.results import Result, tabulate
+from widemargin.estimators.search.scoring import make_splits, route_metadata
 from widemargin.model.kernel_choice import take_rows
 from widemargin.model.votes import one_vs_rest_scores
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue, running
 from widemargin.solvers.report import Report
-from widemargin.training.kernels import resolve_gamma
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import ParameterPath
-from widemargin.training.selection.folds import Fold, HeldOut, fit_folds
-from widemargin.training.selection.search import Candidate, ParameterRange, natural_scale
+from widemargin.training.selection.folds import Fold, fit_folds
+from widemargin.training.selection.held_out import HeldOutScores
+from widemargin.training.selection.search import Candidate
 
-# Powers of two around the data's own scale.
-_COARSE_GAMMAS, _COARSE_COSTS = (-4, -2, 0, 2), (-1, 1, 3, 5)
 _ACCURACY_METRICS = (None, "accuracy")
 
 
@@ -51,7 +49,9 @@ class CrossValidation:
         self._weights = self._problems.sample_weights
         self._scorer = check_scoring(self._template, owner.scoring)
         checked_weights = None if sample_weight is None else self._weights
-        for_splitter, self._for_scorer = route(owner, self._scorer, metadata | {"sample_weight": checked_weights})
+        for_splitter, self._for_scorer = route_metadata(
+            owner, self._scorer, metadata | {"sample_weight": checked_weights}
+        )
         if owner.scoring is None:  # Unweighted accuracy would favour the setting that undoes the class weights.
             self._for_scorer = {"sample_weight": self._problems.weights}
         self._splits = make_splits(owner, X, self._y, self._problems, for_splitter)
@@ -65,12 +65,11 @@ class CrossValidation:
         if callable(owner.scoring) and hasattr(X, "columns") and owner.kernel != "precomputed":
             self._X = X
         self._y_as_given = y if callable(owner.scoring) and hasattr(y, "iloc") and y.ndim == 1 else self._y
-        self._uses_gamma = self._problems.data.choice.has_features and owner.kernel != "linear"
-        self._rows: dict[Candidate, tuple[Vector, float, float]] = {}
+        self._results: dict[Candidate, Result] = {}
         self.unfinished: list[Report] = []
         self.failures: list[Exception] = []
         """What the scorer raised. Those scores are NaN."""
-        self.ranges = self._ranges()
+        self.ranges = ranges_of(owner, self._problems, self._job)
         self._bar_left = 1.0
 
     def _training_weights(self, train: Indices) -> Vector:
@@ -81,56 +80,37 @@ class CrossValidation:
         factors = class_weights(self._template.class_weight, self._template.classes_, labels, weights)
         return weights * factors.take(np.asarray(labels, np.int64))
 
-    def _ranges(self) -> tuple[ParameterRange, ParameterRange, ParameterRange]:
-        owner, data = self._owner, self._problems.data
-        tubes, cost_unit = owner._epsilon_range(self._problems)
-        scale = natural_scale(owner.kernel, data.X, self._weights) if data.choice.has_features else 1.0
-        if not self._uses_gamma:
-            gammas = ParameterRange([0.0])
-            if not data.choice.has_features:
-                sizes = self._problems.open(self._job).rounding_scales()[0] ** 2
-                scale = float(f"{1 / (np.average(sizes, weights=self._weights) or 1.0):.3g}")
-            cost_unit *= scale
-        elif owner.gammas is None:
-            gammas = ParameterRange.around(scale, _COARSE_GAMMAS)
-        elif isinstance(owner.gammas, Integral):
-            gammas = ParameterRange(_spaced(scale, -8, 6, int(owner.gammas)))
-        else:
-            gammas = ParameterRange([resolve_gamma(gamma, data.X, self._weights) for gamma in owner.gammas])
-        if owner.Cs is None:
-            return gammas, tubes, ParameterRange.around(cost_unit, _COARSE_COSTS)
-        given = _spaced(cost_unit, -4, 12, int(owner.Cs)) if isinstance(owner.Cs, Integral) else map(float, owner.Cs)
-        return gammas, tubes, ParameterRange(list(given))
-
     def out_of_time(self) -> bool:
         return self._job.out_of_time()
 
     def parameters(self, candidate: Candidate) -> dict[str, float]:
         tube = {"epsilon": candidate.epsilon} if self._problems.classes is None else {}
-        return {"C": candidate.C} | tube | ({"gamma": candidate.gamma} if self._uses_gamma else {})
+        return {"C": candidate.C} | tube | ({"gamma": candidate.gamma} if uses_gamma(self._problems) else {})
 
     def announce(self, batches: list[list[Candidate]]) -> None:
         """Under joblib's Dask back end, score each batch on a worker now. Sharded rows keep all busy as it is."""
         if not batches or not on_dask_back_end() or isinstance(self._X, ShardedRows) or self._job.out_of_time():
             return
         blank = copy.copy(self)
-        vars(blank).update(_job=None, _rows={}, unfinished=[], failures=[])
-        for rows, unfinished, failures in spread(CrossValidation._on_worker, blank, batches, self._job.seconds_left()):
-            self._rows.update(rows)
+        vars(blank).update(_job=None, _results={}, unfinished=[], failures=[])
+        for results, unfinished, failures in map_on_workers(
+            CrossValidation._on_worker, blank, batches, self._job.seconds_left()
+        ):
+            self._results.update(results)
             self.unfinished += unfinished
             self.failures += failures
 
     def _on_worker(
         self, candidates: list[Candidate], seconds: float
-    ) -> tuple[dict[Candidate, Any], list[Report], list[Exception]]:
+    ) -> tuple[dict[Candidate, Result], list[Report], list[Exception]]:
         with running("", self._owner.n_jobs, seconds) as self._job, suppress(Overdue):
             self.evaluate(candidates)
-        return self._rows, self.unfinished, self.failures
+        return self._results, self.unfinished, self.failures
 
     def evaluate(self, candidates: list[Candidate]) -> list[float]:
         """The mean scores of settings that share one gamma, and so their kernel values."""
-        if candidates[0] in self._rows:
-            return [float(self._rows[candidate][0].mean()) for candidate in candidates]
+        if candidates[0] in self._results:
+            return [float(self._results[candidate].fold_scores.mean()) for candidate in candidates]
         self._job.abandon_if_overdue()
         data, classes = self._problems.data, self._problems.classes
         problems = self._problems.with_data(replace(data, choice=replace(data.choice, gamma=candidates[0].gamma)))
@@ -139,17 +119,19 @@ class CrossValidation:
             np.array([candidate.C for candidate in candidates]), tubes, getattr(self._template, "fit_intercept", True)
         )
         # The length of a free search is not known, so each step takes a share of the bar that is left.
-        share = 1 / len(self.ranges[0].values) if all(axis.unit is None for axis in self.ranges) else self._bar_left / 6
+        share = 1 / len(self.ranges[0].values) if all(each.unit is None for each in self.ranges) else self._bar_left / 6
         self._bar_left, started = self._bar_left - share, time.perf_counter()
         fold_models = fit_folds(problems, self.folds, path, self._job.part(share))
         self.unfinished += [report for pair in fold_models for report in pair.unfinished]
-        held_out, fitted = HeldOut(problems, fold_models, len(candidates), self._job), time.perf_counter()
+        held_out, fitted = HeldOutScores(problems, fold_models, len(candidates), self._job), time.perf_counter()
         scores = np.array(list(self._fold_scores(held_out, candidates))).T
         seconds = (fitted - started) / scores.size, (time.perf_counter() - fitted) / scores.size
-        self._rows.update({candidate: (row, *seconds) for candidate, row in zip(candidates, scores, strict=True)})
+        self._results.update(
+            {candidate: Result(row, *seconds) for candidate, row in zip(candidates, scores, strict=True)}
+        )
         return [float(row.mean()) for row in scores]
 
-    def _fold_scores(self, held_out: HeldOut, candidates: list[Candidate]) -> Iterator[list[float]]:
+    def _fold_scores(self, held_out: HeldOutScores, candidates: list[Candidate]) -> Iterator[list[float]]:
         data, threads = self._problems.data, self._job.threads
         # The caller's own functions, and a cluster's rounds, stay on this thread.
         step = threads.count if data.choice.has_features and not isinstance(data.X, ShardedRows) else 1
@@ -165,7 +147,7 @@ class CrossValidation:
         by_accuracy = bool(self._problems.classes) and self._owner.scoring in _ACCURACY_METRICS
         return by_accuracy and not self._template.break_ties
 
-    def _outputs(self, held_out: HeldOut, number: int) -> list[Array]:
+    def _outputs(self, held_out: HeldOutScores, number: int) -> list[Array]:
         """For each setting, the decision function on a fold's held-out rows."""
         classes = len(self._problems.classes or ())
 
@@ -210,8 +192,8 @@ class CrossValidation:
 
     def record_untried(self) -> Candidate:
         """The middle of the grid, for a search that had no time to score anything."""
-        candidate = Candidate(*(axis.middle for axis in self.ranges))
-        self._rows[candidate] = np.full(len(self.folds), np.nan), 0.0, 0.0
+        candidate = Candidate(*(each.middle for each in self.ranges))
+        self._results[candidate] = Result(np.full(len(self.folds), np.nan), 0.0, 0.0)
         return candidate
 
     def _part(self, rows: Indices, train: Indices) -> Any:
@@ -220,42 +202,4 @@ class CrossValidation:
         return self._X[np.ix_(rows, train)] if self._owner.kernel == "precomputed" else take_rows(self._X, rows)
 
     def results(self) -> dict[str, Any]:
-        """`GridSearchCV`'s layout and order. Settings are solved together, so each gets their mean time."""
-        gammas, tubes, costs = (
-            {value: place for place, value in enumerate(axis.values)} if axis.unit is None else {}
-            for axis in self.ranges
-        )
-        candidates = sorted(
-            self._rows,
-            key=lambda candidate: (
-                costs.get(candidate.C, candidate.C),
-                tubes.get(candidate.epsilon, candidate.epsilon),
-                gammas.get(candidate.gamma, candidate.gamma),
-            ),
-        )
-        scores, fit_times, score_times = (
-            np.array(column) for column in zip(*map(self._rows.get, candidates), strict=True)
-        )
-        parameters, means, zeros = (
-            [self.parameters(candidate) for candidate in candidates],
-            scores.mean(axis=1),
-            np.zeros(len(candidates)),
-        )
-        return {
-            **{
-                "mean_fit_time": fit_times,
-                "std_fit_time": zeros,
-                "mean_score_time": score_times,
-                "std_score_time": zeros,
-            },
-            **{f"param_{name}": np.array([each[name] for each in parameters]) for name in parameters[0]},
-            "params": parameters,
-            **{f"split{number}_test_score": column for number, column in enumerate(scores.T.copy())},
-            "mean_test_score": means,
-            "std_test_score": scores.std(axis=1),
-            "rank_test_score": rankdata(-np.nan_to_num(means, nan=-np.inf), method="min").astype(np.int32),
-        }
-
-
-def _spaced(unit: float, low: int, high: int, count: int) -> list[float]:
-    return [unit] if count == 1 else [float(unit * 2**exponent) for exponent in np.linspace(low, high, count)]
+        return tabulate(self._results, self.ranges, self.parameters)

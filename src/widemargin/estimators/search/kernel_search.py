@@ -108,11 +108,7 @@ class KernelSearch(Versioned, BaseEstimator):
             model = _copy(model).set_params(**self._template().get_params() | self.best_params_ | {"max_time": left})
             self.best_estimator_ = model.fit(X, y, sample_weight).set_params(max_time=self.max_time)
         if validation.unfinished or cut_short:
-            worst = (
-                combine(validation.unfinished, 0.0)
-                if validation.unfinished
-                else replace(model.report_, status="max_time")
-            )
+            worst = combine(validation.unfinished or [replace(model.report_, status="max_time")], 0.0)
             warn_unless_converged(self, worst, "The search may have missed the best setting")
         return self
 

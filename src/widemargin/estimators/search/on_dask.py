@@ -19,7 +19,7 @@ def on_dask_back_end() -> bool:
     return type(get_active_backend()[0]).__name__ == "DaskDistributedBackend"
 
 
-def spread(method: Callable[..., Result], owner: Any, items: Sequence[Any], *given: Any) -> list[Result]:
+def map_on_workers(method: Callable[..., Result], owner: Any, items: Sequence[Any], *given: Any) -> list[Result]:
     """`method(owner, item, *given)` for each item, on a copy of `owner` that reaches each worker once."""
     import cloudpickle
 

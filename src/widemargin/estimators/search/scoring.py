@@ -32,7 +32,7 @@ def router_of(search: Any) -> MetadataRouter:
     return router
 
 
-def route(search: Any, scorer: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+def route_metadata(search: Any, scorer: Any, given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """What the splitter and the scorer are each given, of the arguments of `fit`."""
     given = {name: value for name, value in given.items() if value is not None}
     for_splitter = {"groups": given.get("groups")}

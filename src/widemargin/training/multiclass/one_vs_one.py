@@ -143,5 +143,5 @@ class OneVsOne:
         return replace(fitted, report=report)
 
     def on_original_rows(self, fitted: BinaryModel) -> BinaryModel:
-        rows, beta = self.merged.spread(fitted.rows, fitted.beta, fitted.limits)
+        rows, beta = self.merged.expand(fitted.rows, fitted.beta, fitted.limits)
         return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)

@@ -12,7 +12,8 @@ from widemargin.runtime.job import Job, Overdue
 from widemargin.solvers.stopping import SMALL
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_fold_path
-from widemargin.training.selection.folds import Fold, HeldOut, fold_weights
+from widemargin.training.selection.folds import Fold, fold_weights
+from widemargin.training.selection.held_out import HeldOutScores
 from widemargin.training.selection.platt import fit_sigmoid
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation
 
@@ -48,7 +49,7 @@ class Calibration:
         if len(self._fold_models) == len(models):
             in_order = [self._fold_models[position] for position in range(len(models))]
             with suppress(Overdue):
-                held_out = HeldOut(self._problems, in_order, 1, job)
+                held_out = HeldOutScores(self._problems, in_order, 1, job)
                 sigmoids = _sigmoids(self._problems, self._folds, held_out, self._with_offset, job)
                 return models, sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
         first = replace(models[0], report=replace(models[0].report, status="max_time"))
@@ -77,7 +78,7 @@ def _folds(problems: OneVsOne) -> list[Fold]:
     return [Fold(problems.weights * (fold_of != fold), rows[fold_of[rows] == fold]) for fold in range(needed)]
 
 
-def _sigmoids(problems: OneVsOne, folds: Sequence[Fold], held_out: HeldOut, with_offset: bool, job: Job) -> Array:
+def _sigmoids(problems: OneVsOne, folds: Sequence[Fold], held_out: HeldOutScores, with_offset: bool, job: Job) -> Array:
     labels, weights, classes = problems.targets, problems.sample_weights, len(problems.classes or ())
     pair_of = np.zeros((classes, classes), np.int64)
     pair_of[np.triu_indices(classes, 1)] = np.arange(len(problems.pairs))

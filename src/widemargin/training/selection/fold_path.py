@@ -45,8 +45,8 @@ class FoldModels:
     rows: Indices
     beta: Vector
     intercepts: Vector
-    normals: dict[int, Vector]
-    """By model, for dense linear data."""
+    coefs: dict[int, Vector]
+    """Each model's w, for dense linear data."""
     unfinished: list[Report]
 
 
@@ -72,8 +72,8 @@ def _joined(parts: Sequence[FoldModels]) -> FoldModels:
         np.concatenate([getattr(part, name) for part in parts]) for name in ("models", "rows", "beta", "intercepts")
     )
     models, rows, beta, intercepts = arrays
-    normals = {model: normal for part in parts for model, normal in part.normals.items()}
-    return FoldModels(models, rows, beta, intercepts, normals, [report for part in parts for report in part.unfinished])
+    coefs = {model: coef for part in parts for model, coef in part.coefs.items()}
+    return FoldModels(models, rows, beta, intercepts, coefs, [report for part in parts for report in part.unfinished])
 
 
 class _FoldSolver:
@@ -108,7 +108,7 @@ class _FoldSolver:
 
     def fit(self, weights: Array, folds: range) -> FoldModels:
         problems, first = self._pose(weights[folds.start : folds.stop]), folds.start * len(self._path.costs)
-        normals, unfinished, k, count = {}, [], 1, len(self._task.rows)
+        coefs, unfinished, k, count = {}, [], 1, len(self._task.rows)
         settings = self._task.data.settings
         while k < len(problems.starts):
             self._task.job.abandon_if_overdue()
@@ -122,14 +122,14 @@ class _FoldSolver:
                 problems.starts[k] = k  # The general solver goes on from where the path stopped.
             if fitted := self._solve_one(problems, k, steps, nearly_solved):
                 if fitted.coef is not None and not holds_sparse(self._task.data.X):
-                    normals[first + k - 1] = fitted.coef
+                    coefs[first + k - 1] = fitted.coef
                 if fitted.report.status != "converged":
                     unfinished.append(fitted.report)
             k += 1
         beta = problems.beta[1:] if self._copies == 1 else problems.beta[1:, :count] + problems.beta[1:, count:]
         models, places = np.divmod(np.flatnonzero(beta != 0), max(count, 1))
         rows, intercepts = self._task.rows[places], problems.intercepts[1:]
-        return FoldModels(first + models, rows, beta[models, places], intercepts, normals, unfinished)
+        return FoldModels(first + models, rows, beta[models, places], intercepts, coefs, unfinished)
 
     def _pose(self, weights: Array) -> Problems:
         costs, epsilons, size = self._path.costs, self._path.epsilons, len(self._rows)

@@ -1,4 +1,4 @@
-"""Which settings to try: a given grid, or a coarse-to-fine walk on a lattice of powers of two."""
+"""Which settings to try: a given grid, or a coarse-to-fine walk on a grid of powers of two."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -62,7 +62,7 @@ def search(
     out_of_time: Callable[[], bool],
     announce: Callable[[list[list[Candidate]]], None],
 ) -> dict[Candidate, float]:
-    """Score the starting grid, then the best cell's neighbours for as long as one is better, then closer ones.
+    """Score the starting grid, then the best candidate's neighbours for as long as one is better, then closer ones.
 
     `announce` is told of each step's batches, one for each gamma, before they are evaluated in turn.
     """
@@ -77,11 +77,11 @@ def search(
                 with suppress(Overdue):
                     scores.update(zip(batch, evaluate(batch), strict=True))
 
-    score([axis.values for axis in ranges])
+    score([each.values for each in ranges])
     if all(map(np.isnan, scores.values())):
         return scores
     for step in (_COARSE_STEP, 1):
-        while any(axis.unit is not None for axis in ranges):
+        while any(each.unit is not None for each in ranges):
             best = best_of(scores)
             # ε interacts little with the others, so it moves alone.
             tubes = [best._replace(epsilon=epsilon) for epsilon in epsilons.near(best.epsilon, step)]
