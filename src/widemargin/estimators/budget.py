@@ -82,5 +82,5 @@ class BudgetSVC(KernelClassifier):
 
     def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
         super()._store(X, problems, models, seconds)
-        self.C_ = np.array([machine.penalty or 0.0 for machine in models])
-        self.budget_ = np.array([machine.budget if isinstance(machine, BudgetModel) else 0.0 for machine in models])
+        self.C_ = np.array([model.penalty or 0.0 for model in models])
+        self.budget_ = np.array([model.budget if isinstance(model, BudgetModel) else 0.0 for model in models])

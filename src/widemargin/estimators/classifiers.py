@@ -200,8 +200,8 @@ class NuSVC(KernelClassifier):
 
     def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
         super()._store(X, problems, models, seconds)
-        self.nu_ = np.array([machine.nu or self.nu for machine in models])
-        self.C_ = np.array([machine.penalty or 0.0 for machine in models])
+        self.nu_ = np.array([model.nu or self.nu for model in models])
+        self.C_ = np.array([model.penalty or 0.0 for model in models])
 
     def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
         problems = super()._problems(data, y, weights)

@@ -29,7 +29,7 @@ _NO_LIMITS = np.empty(0)
 def complete(
     problems: OneVsOne, models: Sequence[BinaryModel | None], formulation: Formulation, job: Job
 ) -> list[BinaryModel]:
-    """The machines, on the original rows, with one between centroids in place of each that is missing."""
+    """The models, on the original rows, with one between centroids in place of each that is missing."""
     filled = list(models)
     if None not in filled:
         return cast(list[BinaryModel], filled)
@@ -38,7 +38,7 @@ def complete(
     with collector_paused():
         for position, (first, second) in enumerate(problems.pairs):
             if filled[position] is None and sizes[first] and sizes[second]:
-                filled[position] = centroids.machine(first, second)
+                filled[position] = centroids.model(first, second)
             elif filled[position] is None:  # A class with no weight leaves nothing to solve.
                 filled[position] = problems.solve(formulation, problems.task(position, kernel, job))
     return cast(list[BinaryModel], filled)
@@ -92,7 +92,7 @@ class _Centroids:
         intercepts = np.zeros(len(self._rows))
         return self._scorer.apply(take_rows(self._X, rows), intercepts, 0.0, self._job.threads, np.transpose)
 
-    def machine(self, first: int, second: int) -> BinaryModel:
+    def model(self, first: int, second: int) -> BinaryModel:
         size, offset, norm, loss, violation = self._table[first, second].tolist()
         primal, dual = norm + loss, 2 * size - norm
         gap = (primal - dual) / max(primal, abs(dual)) if self._has_gap else None
