@@ -19,7 +19,7 @@ def against_floor(model: Any, X: Matrix, y: Array, seconds: float) -> dict[str, 
     """The values that a fit computes, and its `seconds`, each over what the floor takes."""
     counts, evaluate = [], tiles.evaluate
 
-    def counting(formula: Any, rows: tiles.Rows, columns: tiles.Columns, *rest: Any) -> None:
+    def counting(formula: Any, rows: tiles.PackedRows, columns: tiles.PackedColumns, *rest: Any) -> None:
         *_, wanted, first, last = rest
         share = wanted[:, first:last].mean() if wanted.size and last > first else 1.0
         counts.append(share * (last - first) * rows.values.shape[2] * len(columns.offsets))

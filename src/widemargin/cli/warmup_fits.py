@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 import widemargin as wm
+from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.runtime.arrays import Array, Matrix
 
-_KERNELS = ("rbf", "linear", "poly", "sigmoid", "laplacian", "chi2")
 _PRECISIONS = (np.float64, np.float32)
 # Few rows are solved in float64, more in float32, and many in working sets.
 _FEW, _MORE, _MANY = 60, 700, 2600
@@ -109,7 +109,7 @@ def _linear_models() -> None:
 STAGES: dict[str, Callable[[], None]] = {
     "kernel models": _kernel_models,
     "linear models": _linear_models,
-    **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in _KERNELS},
+    **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in FUNCTIONS},
     "precomputed and callable kernels": _given_kernels,
     "narrow kernels": _narrow_kernels,
     "tuning": _searches,

@@ -82,7 +82,7 @@ class Scorer:
             return len(self._support)
         if self._coef is not None:
             return 1
-        return int(self._expansion.head_width) if len(self._support) else 1
+        return int(self._expansion.dense_width) if len(self._support) else 1
 
     def _scores(self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         if self._coef is not None:

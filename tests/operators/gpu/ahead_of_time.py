@@ -14,9 +14,9 @@ from scipy import sparse
 from triton.backends.compiler import GPUTarget
 
 from widemargin.operators.gpu import programs
-from widemargin.operators.gpu.card import Card
+from widemargin.operators.gpu.device import Device
+from widemargin.operators.gpu.device_rows import DeviceRows
 from widemargin.operators.gpu.kernel import GpuKernel
-from widemargin.operators.gpu.resident import Resident
 from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.threads import Threads
@@ -43,7 +43,7 @@ OTHER_TILES_AND_FORMULAS = [
 ]
 
 
-class AbsentCard(Card):
+class AbsentDevice(Device):
     """Its arrays are on the host, and no program runs on them."""
 
     session = contextlib.nullcontext
@@ -63,13 +63,13 @@ class OnlyCompiled:
         return lambda *given, **options: self.needs.append(self._program.warmup(*given, grid=grid, **options).metadata)
 
 
-def compile_case(card, name, gamma, width, has_tails, dtype):
+def compile_case(device, name, gamma, width, has_sparse_part, dtype):
     """The kernel operator's formula, and the needs of its two programs."""
     X = np.random.default_rng(0).random((ROWS, width))
-    if has_tails:
+    if has_sparse_part:
         X = sparse.csr_array(sparse.hstack([X, sparse.random_array((ROWS, 500), density=0.004, rng=0)]))
     data = Prepared(X, FUNCTIONS[name](gamma, 0.5, 3), Threads())
-    kernel, rows = GpuKernel(Resident(data, data.own, card), Threads(), np.dtype(dtype)), np.arange(ROWS)
+    kernel, rows = GpuKernel(DeviceRows(data, data.own, device), Threads(), np.dtype(dtype)), np.arange(ROWS)
     gram, sums = OnlyCompiled(programs.gram), OnlyCompiled(programs.weighted_sums)
     with mock.patch.multiple(programs, gram=gram, weighted_sums=sums):
         kernel.block(rows)
@@ -77,16 +77,18 @@ def compile_case(card, name, gamma, width, has_tails, dtype):
     return type(data.formula).__name__, [gram.needs[0], sums.needs[0]]
 
 
-def check_card(capability, cases):
-    driver, card = mock.Mock(), AbsentCard(capability)
+def check_device(capability, cases):
+    driver, device = mock.Mock(), AbsentDevice(capability)
     driver.get_current_target.return_value = GPUTarget("cuda", capability, 32)
     driver.get_current_device.return_value = capability  # Triton keeps each device's programs apart.
     triton.runtime.driver.set_active(driver)
     for case in cases:
-        formula, both = compile_case(card, *case)
+        formula, both = compile_case(device, *case)
         for needs in both:
-            print(f"sm_{needs.target.arch} {needs.name} {formula} {case[2:]}: {needs.shared} of {card.shared_bytes} B")
-            assert needs.shared <= card.shared_bytes
+            print(
+                f"sm_{needs.target.arch} {needs.name} {formula} {case[2:]}: {needs.shared} of {device.shared_bytes} B"
+            )
+            assert needs.shared <= device.shared_bytes
             assert (needs.tmem_size or 0) <= TENSOR_MEMORY_COLUMNS
 
 
@@ -96,4 +98,4 @@ if __name__ == "__main__":
     parser.add_argument("--largest", action="store_true", help="only the tiles that need the most memory")
     chosen = parser.parse_args()
     for capability in chosen.capabilities:
-        check_card(capability, LARGEST_TILES + ([] if chosen.largest else OTHER_TILES_AND_FORMULAS))
+        check_device(capability, LARGEST_TILES + ([] if chosen.largest else OTHER_TILES_AND_FORMULAS))

@@ -44,12 +44,12 @@ def test_a_program_that_does_not_fit_the_card_is_a_clear_error(monkeypatch):
     import torch
     import triton
 
-    from widemargin.operators.gpu.card import Card
+    from widemargin.operators.gpu.device import Device
 
-    card = Card(None)
-    card.interpreted = False
+    device = Device(None)
+    device.interpreted = False
     monkeypatch.setattr(torch.cuda, "Stream", lambda device: None)
-    with pytest.raises(ValueError, match=r"shared memory.*Upgrade PyTorch and Triton"), card.session():
+    with pytest.raises(ValueError, match=r"shared memory.*Upgrade PyTorch and Triton"), device.session():
         raise triton.OutOfResources(245_808, 232_448, "shared memory")
 
 

@@ -14,8 +14,8 @@ from widemargin.runtime.threads import Threads
 pytestmark = pytest.mark.gpu
 
 
-def test_tails_that_need_several_tables(monkeypatch):
-    monkeypatch.setattr("widemargin.operators.gpu.resident._TABLE_VALUES", 30_000)
+def test_sparse_parts_that_need_several_tables(monkeypatch):
+    monkeypatch.setattr("widemargin.operators.gpu.device_rows._TABLE_VALUES", 30_000)
     X = rows_of("sparse")
     matrix = gram(X, X, "rbf", *PARAMETERS)
     assert_matches(on_gpu(X, "rbf", Threads()), matrix)
@@ -25,7 +25,7 @@ def test_tails_that_need_several_tables(monkeypatch):
 
 
 def test_rows_that_need_several_copies_and_launches(monkeypatch):
-    monkeypatch.setattr("widemargin.operators.gpu.resident._VALUES_A_COPY", 2000)
+    monkeypatch.setattr("widemargin.operators.gpu.device_rows._VALUES_A_COPY", 2000)
     monkeypatch.setattr("widemargin.operators.gpu.kernel._LAUNCH_WORK", {"halves": 1})
     monkeypatch.setattr("widemargin.operators.gpu.kernel._WAVES", 1)
     X = rows_of("narrow", 600)
@@ -43,7 +43,7 @@ def test_rows_of_very_different_sizes_each_keep_their_digits(name):
 def test_sparse_rows_with_no_common_feature():
     X = sparse.random_array((300, 2000), density=0.002, rng=0, format="csr")
     kernel = on_gpu(X, "rbf", Threads())
-    assert kernel.data.own.head.shape[1] == 0
+    assert kernel.data.own.dense.shape[1] == 0
     assert_matches(kernel, gram(X, X, "rbf", *PARAMETERS))
 
 

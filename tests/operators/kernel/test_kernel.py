@@ -7,11 +7,14 @@ from scipy import sparse
 from tests.oracles.kernel_check import gram
 from widemargin.operators.kernel import pruning
 from widemargin.operators.kernel.computed import ComputedKernel
+from widemargin.operators.kernel.encodings.floats import Floats
+from widemargin.operators.kernel.encodings.int16 import Int16
 from widemargin.operators.kernel.expansion import Expansion
 from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.operators.kernel.precomputed import CalledKernel, StoredKernel
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import ROUNDING
+from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
 from widemargin.runtime.threads import Threads
 
 PARAMETERS = (0.07, 0.5, 3)
@@ -26,14 +29,14 @@ def rows_of(kind, count=300):
     return X * (X > 0.3)
 
 
-def computed(X, name, threads):
-    return ComputedKernel(Prepared(X, FUNCTIONS[name](*PARAMETERS), threads), threads)
+def computed(X, name, threads, parameters=PARAMETERS):
+    return ComputedKernel(Prepared(X, FUNCTIONS[name](*parameters), threads), threads)
 
 
-def on_gpu(X, name, threads):
+def on_gpu(X, name, threads, parameters=PARAMETERS):
     from widemargin.operators.gpu.kernel import GpuKernel
 
-    return GpuKernel.of(Prepared(X, FUNCTIONS[name](*PARAMETERS), threads), "cuda", threads)
+    return GpuKernel.of(Prepared(X, FUNCTIONS[name](*parameters), threads), "cuda", threads)
 
 
 def expansion_on_gpu(*given):
@@ -76,13 +79,32 @@ def test_values_are_within_the_rounding_estimate(make_kernel, name, kind):
 
 @pytest.mark.parametrize("name", ["rbf", "poly"])
 @pytest.mark.parametrize("stray", [0.0, 1e-4, 1e4])
-def test_pixels_with_and_without_a_value_off_their_lattice(make_kernel, name, stray):
+def test_pixels_with_and_without_a_value_between_their_steps(make_kernel, name, stray):
     X = (255 * rows_of("wide")[:, :199]).round() / 255
     X[1, 5] += stray * (name == "rbf" or stray < 1) / 10
     assert_matches(make_kernel(X, name, Threads()), gram(X, X, name, *PARAMETERS))
 
 
-def test_new_rows_off_the_lattice_are_scored_exactly():
+@pytest.mark.skipif(not HAS_PAIR_PRODUCTS, reason="needs x86")
+@pytest.mark.parametrize(
+    ("name", "stray", "dtype", "expected"),
+    [("rbf", 0, "f4", Int16), ("rbf", 0.3, "f4", Floats), ("rbf", 0, "f8", Floats), ("laplacian", 0, "f4", Floats)],
+)
+def test_only_float32_products_of_whole_steps_are_encoded_as_integers(name, stray, dtype, expected):
+    X = (16 * rows_of("wide")).round()
+    X[1, 5] += stray  # In a row that the sample leaves out.
+    encoding, _ = Prepared(X, FUNCTIONS[name](1e-4, 0.0, 3), Threads()).encoded(np.dtype(dtype), Threads())
+    assert isinstance(encoding, expected)
+
+
+@pytest.mark.parametrize("degree", [0, 1, 2, 5, 6, 2**40])
+def test_any_degree_takes_few_steps(make_kernel, degree):
+    X = 0.3 * rows_of("narrow", 60)
+    kernel = make_kernel(X, "poly", Threads(), (1.0, 0.25, degree))
+    np.testing.assert_allclose(kernel.block(np.arange(60))[:, :60], (X @ X.T + 0.25) ** degree, rtol=1e-5)
+
+
+def test_new_rows_between_the_steps_are_scored_exactly():
     X, weights = (16 * rows_of("wide", 800)).round(), sparse.csr_array(np.cos(np.arange(700))[:, None])
     X[750:] += 0.3
     X[740:742, 0] = 1e5, 1e30
@@ -146,7 +168,7 @@ def far_groups(count):
 
 
 @pytest.mark.parametrize(("name", "gamma", "shift"), [("rbf", 40.0, 0), ("laplacian", 40.0, 0), ("rbf", 40.0, 1e7)])
-def test_narrow_kernels_skip_far_tiles_and_lose_nothing(monkeypatch, name, gamma, shift):
+def test_a_large_gamma_skips_far_tiles_and_loses_nothing(monkeypatch, name, gamma, shift):
     X, shares, within_reach = far_groups(3000), [], pruning.within_reach
     X[::2, -1] += shift
     monkeypatch.setattr(pruning, "within_reach", lambda *given: (shares.append(near := within_reach(*given)), near)[1])
@@ -159,7 +181,7 @@ def test_narrow_kernels_skip_far_tiles_and_lose_nothing(monkeypatch, name, gamma
 
 @pytest.mark.parametrize("intercept", [0.0, 0.3])
 @pytest.mark.parametrize("tolerance", [None, 0.0])
-def test_narrow_expansion_keeps_the_sign_of_a_far_row(intercept, tolerance):
+def test_a_pruned_expansion_keeps_the_sign_of_a_far_row(intercept, tolerance):
     X, weights = far_groups(1400), np.cos(np.arange(1200))[:, None]
     X[1300:, -1] += 2  # Every kernel value of these rows is under 1e-30.
     expansion = Expansion(X[:1200], sparse.csr_array(weights), FUNCTIONS["rbf"](40.0, 0.0, 3), Threads())

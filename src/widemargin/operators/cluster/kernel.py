@@ -14,17 +14,20 @@ import numpy as np
 
 from widemargin.operators.cluster.recent import RecentRows
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.cluster.shard import Call, Shard, Thinned, stacked
+from widemargin.operators.cluster.shard import Call, SentWithoutZeros, Shard, stacked
 from widemargin.operators.kernel.computed import ComputedKernel
+from widemargin.operators.kernel.encodings.floats import Floats
+from widemargin.operators.kernel.encodings.protocol import Encoded, Encoding
 from widemargin.operators.kernel.functions import KernelFunction
-from widemargin.operators.kernel.layout import Layout
+from widemargin.operators.kernel.layout import FeatureSplit
+from widemargin.operators.kernel.on_features import KernelOnFeatures
 from widemargin.operators.kernel.panels import Panels
-from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
-# Enough to judge whether a kernel is narrow, unless the rows are long.
+# Enough to judge whether pruning pays, unless the rows are long.
 _FEWEST_SAMPLED, _MOST_SAMPLED, _SAMPLE_VALUES = 127, 1024, 2**17
 _ROUND_WORK = 2e10  # Multiply-adds for one shard: under a second, which is how soon a cancelled fit leaves a worker.
 _QUICKER_THAN_A_ROUND = 5e7
@@ -32,25 +35,31 @@ _NAMES = itertools.count()
 
 
 class _Shared(Prepared):
-    """Prepared from a sample, and sent to every worker. A sample cannot vouch that all rows are on a lattice."""
+    """Prepared from a sample, and sent to every worker. A sample cannot vouch for any encoding but floats."""
 
     def __init__(
-        self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool, layouts: tuple[Layout, Layout]
+        self,
+        X: Matrix,
+        function: KernelFunction,
+        threads: Threads,
+        centred: bool,
+        splits: tuple[FeatureSplit, FeatureSplit],
     ) -> None:
-        self._layouts = layouts
+        self._splits = splits
         super().__init__(X, function, threads, centred)
-        del self._lock, self._layouts
+        del self._lock, self._encoded, self._splits
 
-    def _layout_of(self, X: Matrix, all_in_head: bool) -> Layout:
-        return self._layouts[all_in_head]
+    def _split_of(self, X: Matrix, all_dense: bool) -> FeatureSplit:
+        return self._splits[all_dense]
 
     def _use_differences(self, X: Matrix, threads: Threads) -> bool:
-        widest = self._layouts[True]  # Rows outside the sample must have no tail either.
-        fits = widest.features is None or widest.head_width == len(widest.features)
+        widest = self._splits[True]  # Rows outside the sample must have no sparse part either.
+        fits = widest.features is None or widest.dense_width == len(widest.features)
         return fits and super()._use_differences(X, threads)
 
-    def on_lattice(self, threads: Threads) -> None:
-        return None
+    def encoded(self, dtype: np.dtype[Any], threads: Threads) -> tuple[Encoding, Encoded]:
+        encoding = Floats(self, dtype)
+        return encoding, encoding.pack(self.own.dense, threads)
 
 
 class ShardedKernel(KernelOnFeatures):
@@ -65,7 +74,7 @@ class ShardedKernel(KernelOnFeatures):
         """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
         count = min(len(X), _MOST_SAMPLED, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // X.shape[1]))
         sample = X[np.arange(count) * len(X) // count]
-        given = function, threads, centred and not X.is_sparse, _layouts(X)
+        given = function, threads, centred and not X.is_sparse, _splits(X)
         rough = _Shared(sample, *given)
         farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
         data = _Shared(stacked([sample, *farthest]), *given)
@@ -155,7 +164,7 @@ class _Restriction:
             self._located, self._generation = X.locate(self._rows), X.generation
 
         def multiply(places: Indices | None) -> list[Call]:
-            return [*forget, (_product, (self._name, places, self._dtype, Thinned(values), weights))]
+            return [*forget, (_product, (self._name, places, self._dtype, SentWithoutZeros(values), weights))]
 
         again = multiply(None)  # One list, so that it is pickled once.
         calls = [(multiply(places) if fresh else again) if len(places) else forget for _, places in self._located]
@@ -164,14 +173,14 @@ class _Restriction:
                 sums[positions] += part
 
 
-def _layouts(X: ShardedRows) -> tuple[Layout, Layout]:
-    """The usual layout and the one with all in the head, for the features of all the shards."""
+def _splits(X: ShardedRows) -> tuple[FeatureSplit, FeatureSplit]:
+    """The usual split and the one with no sparse part, for the features of all the shards."""
     if not X.is_sparse:
-        return Layout(), Layout()
+        return FeatureSplit(), FeatureSplit()
     used, counts = map(np.concatenate, zip(*X.surviving(lambda: X.ask_all(_features_in_use)), strict=True))
     features, places = np.unique(used, return_inverse=True)
     counts = np.bincount(places, counts).astype(np.int64)
-    return Layout.counted(features, counts, len(X), False), Layout.counted(features, counts, len(X), True)
+    return FeatureSplit.counted(features, counts, len(X), False), FeatureSplit.counted(features, counts, len(X), True)
 
 
 def _features_in_use(shard: Shard) -> Any:
@@ -181,12 +190,12 @@ def _features_in_use(shard: Shard) -> Any:
 def on_rows(data: Prepared, X: Matrix, threads: Threads, dtype: np.dtype[Any] | None = None) -> ComputedKernel:
     """The local operator on other rows, with the same centre and formula."""
     other = copy.copy(data)
-    other.own = data.side(X, threads)
+    other.own = data.prepare(X, threads)
     return ComputedKernel(other, threads, dtype)
 
 
 def _farthest_row(shard: Shard, data: Prepared) -> Any:
-    return shard.X[[data.side(shard.X, shard.threads).column_scales.argmax()]]
+    return shard.X[[data.prepare(shard.X, shard.threads).column_scales.argmax()]]
 
 
 def _prepare(shard: Shard, data: Prepared) -> Array:

@@ -41,7 +41,7 @@ class Placement:
         self._client, self._checkpoint, self._lock = client, checkpoint, threading.Lock()
         self._futures: list[Any] = []
         self._actors: list[tuple[Any, Any]] = []
-        self._homes: set[str] = set()
+        self._workers: set[str] = set()
         self.spans: list[list[tuple[int, int]]] = []
         self.count, self.size, self.is_sparse = 0, 0, False
 
@@ -51,7 +51,7 @@ class Placement:
         lazy = {"X": X} | {key: column for key, column in columns.items() if is_collection(column)}
         checked = check_workers(self._client)
         blocks = self._computed(lazy, name)
-        threads, found = self._survey([block.key for some in blocks.values() for block in some])
+        threads, found = self._find_blocks([block.key for some in blocks.values() for block in some])
         if threads.keys() - checked:  # An adaptive cluster starts its workers only once there is work.
             check_workers(self._client)
         starts = {key: np.cumsum([0] + [found[block.key].rows for block in some]) for key, some in blocks.items()}
@@ -66,9 +66,9 @@ class Placement:
                 )
         self.size = max(sum(chunk.size for chunk in chunks), 1)
         most_rows = max(1, _LARGEST_SHARD * self.count // self.size)
-        dealt = _deal(starts["X"], [chunk.home for chunk in chunks], threads)
+        dealt = _deal(starts["X"], [chunk.worker for chunk in chunks], threads)
         plan = [(worker, some) for worker, spans in dealt.items() for some in _cut(spans, most_rows)]
-        self._homes, self.spans = set(dealt), [spans for _, spans in plan]
+        self._workers, self.spans = set(dealt), [spans for _, spans in plan]
 
         computed, made = [*self._futures], []
         for number, (worker, spans) in enumerate(plan):
@@ -109,13 +109,15 @@ class Placement:
         _raise_any_error(futures)
         return blocks
 
-    def _survey(self, keys: list[Any]) -> tuple[dict[str, int], dict[Any, "_Chunk"]]:
-        """Each worker's threads, and each block's home and size. Tasks would take a millisecond a block."""
+    def _find_blocks(self, keys: list[Any]) -> tuple[dict[str, int], dict[Any, "_Chunk"]]:
+        """Each worker's threads, and each block's worker and size. Tasks would take a millisecond a block."""
         try:
             answers = self._wait(lambda: self._client.run(_describe, keys, asynchronous=True))
         except OSError as error:
             raise WorkerLost from error
-        found = {key: _Chunk(home, *facts) for home, (_, held) in answers.items() for key, facts in loads(held).items()}
+        found = {
+            key: _Chunk(worker, *facts) for worker, (_, held) in answers.items() for key, facts in loads(held).items()
+        }
         if not found.keys() >= set(keys):
             time.sleep(_PATIENCE)  # The client has yet to hear of the loss.
             raise WorkerLost
@@ -150,7 +152,7 @@ class Placement:
         try:
             while not concurrent.futures.wait([pending], _PATIENCE).done:
                 self._checkpoint()
-                if not self._homes <= self._client.nthreads().keys():
+                if not self._workers <= self._client.nthreads().keys():
                     raise WorkerLost
             return pending.result()
         finally:
@@ -164,7 +166,7 @@ class Placement:
 
 
 class _Chunk(NamedTuple):
-    home: str
+    worker: str
     rows: int
     size: int
     """In bytes, as a shard will hold it."""
@@ -200,7 +202,7 @@ def _describe(keys: Sequence[Any], dask_worker: Any) -> tuple[int, bytes]:
     return dask_worker.state.nthreads, dumps({key: facts(held[key]) for key in keys if key in held})
 
 
-def _deal(starts: Indices, homes: Sequence[str], threads: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
+def _deal(starts: Indices, holders: Sequence[str], threads: dict[str, int]) -> dict[str, list[tuple[int, int]]]:
     """Give each worker rows in proportion to its threads. Rows stay where they are for as long as there is room."""
     room = {worker: -(-int(starts[-1]) * count // sum(threads.values())) for worker, count in threads.items()}
     spans: dict[str, list[tuple[int, int]]] = {}
@@ -213,9 +215,9 @@ def _deal(starts: Indices, homes: Sequence[str], threads: dict[str, int]) -> dic
         return start + taken
 
     spare, left = {worker: int((_UNEVEN - 1) * share) for worker, share in room.items()}, []
-    for home, (start, stop) in zip(homes, pairwise(starts.tolist()), strict=True):
-        fits = stop - start <= room[home] + spare[home]
-        left.append((give(home, start, stop, stop - start if fits else room[home]), stop))
+    for worker, (start, stop) in zip(holders, pairwise(starts.tolist()), strict=True):
+        fits = stop - start <= room[worker] + spare[worker]
+        left.append((give(worker, start, stop, stop - start if fits else room[worker]), stop))
     for start, stop in left:
         while start < stop:
             emptiest = max(room, key=room.__getitem__)

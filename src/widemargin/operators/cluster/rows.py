@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from widemargin.operators.cluster.shard import Call, Shard, Thinned, checked_column, is_collection, stacked
+from widemargin.operators.cluster.shard import Call, SentWithoutZeros, Shard, checked_column, is_collection, stacked
 from widemargin.runtime.arrays import Array, Indices, Matrix
 
 Result = TypeVar("Result")
@@ -193,4 +193,4 @@ def _column(shard: Shard, name: str) -> Array:
 
 
 def _rows(shard: Shard, places: Indices) -> Any:
-    return Thinned(shard.X[places])
+    return SentWithoutZeros(shard.X[places])

@@ -46,7 +46,7 @@ def checked_column(block: Any) -> Array:
     return column
 
 
-class Thinned:
+class SentWithoutZeros:
     """Rows that are pickled without their zeros if those are most of them, and unpickled as they were."""
 
     def __init__(self, X: Matrix) -> None:

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.operators.gpu.card import Card
+from widemargin.operators.gpu.device import Device
+from widemargin.operators.gpu.device_rows import DeviceRows
 from widemargin.operators.gpu.kernel import GpuKernel
-from widemargin.operators.gpu.resident import Resident
 from widemargin.operators.kernel.functions import KernelFunction
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.runtime.arrays import Array, Matrix, Vector
@@ -19,17 +19,19 @@ class GpuExpansion:
     Each output is one segment of the list of columns, so a row's result never depends on its batch.
     """
 
-    def __init__(self, vectors: Matrix, weights: Any, function: KernelFunction, threads: Threads, device: str) -> None:
+    def __init__(
+        self, vectors: Matrix, weights: Any, function: KernelFunction, threads: Threads, device_name: str
+    ) -> None:
         data = Prepared(vectors, function, threads)
-        self._vectors, self._weights = Resident(data, data.own, Card.named(device)), weights.tocsc()
-        self.head_width = data.own.head.shape[1]
+        self._vectors, self._weights = DeviceRows(data, data.own, Device.named(device_name)), weights.tocsc()
+        self.dense_width = data.own.dense.shape[1]
 
     def at(self, X: Matrix, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         """Scores of shape (outputs, rows)."""
-        data, card, weights = self._vectors.data, self._vectors.card, self._weights
+        data, device, weights = self._vectors.data, self._vectors.device, self._weights
         kernel = GpuKernel(self._vectors, threads, np.dtype(np.float64))
-        rows = Resident(data, data.side(X, threads), card)
-        with card.session():
-            chosen = card.send(np.arange(X.shape[0], dtype=np.int32))
-            sums = card.receive(kernel.sums(rows, chosen, weights.indices, weights.data, weights.indptr))
+        rows = DeviceRows(data, data.prepare(X, threads), device)
+        with device.session():
+            chosen = device.send(np.arange(X.shape[0], dtype=np.int32))
+            sums = device.receive(kernel.sums(rows, chosen, weights.indices, weights.data, weights.indptr))
         return sums + intercepts[:, None]

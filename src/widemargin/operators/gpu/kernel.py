@@ -9,10 +9,11 @@ import torch
 
 from widemargin.operators.blocks import padded
 from widemargin.operators.gpu import programs
-from widemargin.operators.gpu.card import HOPPER, Card, Tensor
-from widemargin.operators.gpu.resident import TORCH_TYPES, Resident, method_for, padded_width
+from widemargin.operators.gpu.device import HOPPER, Device, Tensor
+from widemargin.operators.gpu.device_rows import TORCH_TYPES, DeviceRows, method_for, padded_width
 from widemargin.operators.kernel.functions import GaussianByDifferences
-from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared
+from widemargin.operators.kernel.on_features import KernelOnFeatures
+from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.threads import Threads
@@ -25,20 +26,20 @@ _WAVES = 2  # Programs for each multiprocessor, below which the columns are divi
 _WIDE, _SEGMENTS_WHEN_WIDE = 256, 4  # Rows this wide fall out of the cache unless several programs share them.
 
 
-def _shape(method: str, width: int, has_tails: bool, card: Card) -> dict[str, int]:
+def _shape(method: str, width: int, has_sparse_part: bool, device: Device) -> dict[str, int]:
     """The tile's size and how it is run. The two large shapes were tuned on an H200."""
     if method == "terms":
         rows, columns, depth, warps, stages = 64, 64, 4, 8, 2
     elif method == "product":
         # From 64 rows, Triton before 3.8 picks Blackwell's newest tensor cores, which have no float64, and fails.
-        rows, columns, depth, warps, stages = 64 if card.generation <= HOPPER else 32, 64, 16, 4, 2
-    elif has_tails or card.shared_bytes < _LARGE_SHARED_MEMORY:
+        rows, columns, depth, warps, stages = 64 if device.generation <= HOPPER else 32, 64, 16, 4, 2
+    elif has_sparse_part or device.shared_bytes < _LARGE_SHARED_MEMORY:
         rows, columns, depth, warps, stages = 64, 64, min(width, 64), 4, 2
     elif width <= 64:
         rows, columns, depth, warps, stages = 128, 64, width, 4, 3
     else:  # On Blackwell, Triton before 3.9 needs more shared memory for three stages than there is.
-        rows, columns, depth, warps, stages = 128, 128, 64, 8, 3 if card.generation <= HOPPER else 2
-    if card.interpreted:  # Its time goes by the number of tiles, not their size.
+        rows, columns, depth, warps, stages = 128, 128, 64, 8, 3 if device.generation <= HOPPER else 2
+    if device.interpreted:  # Its time goes by the number of tiles, not their size.
         rows = columns = 256
     options = {"num_warps": warps, "num_stages": stages, "enable_fp_fusion": True}
     return {"ROWS": rows, "COLUMNS": columns, "DEPTH": depth, **options}
@@ -49,22 +50,22 @@ class GpuKernel(KernelOnFeatures):
 
     location: Location = "device"
 
-    def __init__(self, own: Resident, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
+    def __init__(self, own: DeviceRows, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
         super().__init__(own.data, dtype)
-        self._own, self._card, self._threads = own, own.card, threads
+        self._own, self._device, self._threads = own, own.device, threads
         self._method, formula = method_for(self.data, self.dtype.itemsize), self.data.formula
-        self._width = padded_width(own.side.head.shape[1], self._method)
-        self._shape = _shape(self._method, self._width, own.side.tail is not None, self._card)
-        self._narrow = self._method == "halves" and self._width == self._shape["DEPTH"]
+        self._width = padded_width(own.prepared.dense.shape[1], self._method)
+        self._shape = _shape(self._method, self._width, own.prepared.sparse_part is not None, self._device)
+        self._one_step = self._method == "halves" and self._width == self._shape["DEPTH"]
         factor = -_LOG2_E * (formula.gamma if isinstance(formula, GaussianByDifferences) else 2)
-        with self._card.session():
-            constants = self._card.send(np.array([getattr(formula, "coef0", 0.0), factor]))
+        with self._device.session():
+            constants = self._device.send(np.array([getattr(formula, "coef0", 0.0), factor]))
             constants = constants.to(TORCH_TYPES[self.dtype.itemsize])
         self._function = constants, getattr(formula, "degree", 0), self._width, type(formula).__name__, self._method
 
     @staticmethod
-    def of(data: Prepared, device: str, threads: Threads) -> "GpuKernel":
-        return GpuKernel(Resident(data, data.own, Card.named(device)), threads)
+    def of(data: Prepared, device_name: str, threads: Threads) -> "GpuKernel":
+        return GpuKernel(DeviceRows(data, data.own, Device.named(device_name)), threads)
 
     def in_float64(self) -> "GpuKernel":
         return self if self.dtype == np.float64 else self._in_float64
@@ -74,25 +75,26 @@ class GpuKernel(KernelOnFeatures):
         return GpuKernel(self._own, self._threads, np.dtype(np.float64))
 
     def block(self, rows: Indices) -> Array:
-        card, shape, count, stride = self._card, self._shape, len(rows), padded(len(rows), self.dtype.itemsize)
-        heads, tails = self._own.form(self.dtype.itemsize)
-        with card.session():
-            matrix, chosen = card.empty((count, stride), heads.scalars.dtype), card.send(rows.astype(np.int32))
-            for first, last, table in self._own.tables(rows, tails):
+        device, shape, count, stride = self._device, self._shape, len(rows), padded(len(rows), self.dtype.itemsize)
+        dense, sparse_parts = self._own.form(self.dtype.itemsize)
+        with device.session():
+            matrix, chosen = device.empty((count, stride), dense.scalars.dtype), device.send(rows.astype(np.int32))
+            for first, last, table in self._own.tables(rows, sparse_parts):
                 grid = -(-stride // shape["ROWS"]), -(-(last - first) // shape["COLUMNS"])
-                programs.gram[grid](matrix, stride, heads, chosen, count, first, last, table, *self._function, **shape)
-            return card.receive(matrix)
+                programs.gram[grid](matrix, stride, dense, chosen, count, first, last, table, *self._function, **shape)
+            return device.receive(matrix)
 
     def restrict(self, rows: Indices) -> Product:
-        sent: list[Tensor] = []
+        sent: Tensor | None = None
 
         def product(columns: Indices, weights: Vector) -> Vector:
+            nonlocal sent
             if not len(columns) or not len(rows):
                 return np.zeros(len(rows))
-            with self._card.session():
-                chosen = sent[0] if sent else self._card.send(rows.astype(np.int32))
-                sums = self._card.receive(self.apply(chosen, columns, weights))
-            sent[:] = [chosen]  # Other threads' streams may read it only now that it has arrived.
+            with self._device.session():
+                chosen = self._device.send(rows.astype(np.int32)) if sent is None else sent
+                sums = self._device.receive(self.apply(chosen, columns, weights))
+            sent = chosen  # Other threads' streams may read it only now that it has arrived.
             return sums
 
         return product
@@ -100,45 +102,45 @@ class GpuKernel(KernelOnFeatures):
     def apply(self, chosen: Tensor, columns: Indices, weights: Vector) -> Tensor:
         """K[chosen, columns] @ weights, on the device. Call it within a session."""
         tiles, step = -(-len(chosen) // self._shape["ROWS"]), self._shape["COLUMNS"]
-        wanted = max(_WAVES * self._card.processors // tiles, _SEGMENTS_WHEN_WIDE if self._width >= _WIDE else 1)
+        wanted = max(_WAVES * self._device.processors // tiles, _SEGMENTS_WHEN_WIDE if self._width >= _WIDE else 1)
         length = -(-len(columns) // (wanted * step)) * step
         starts = np.append(np.arange(0, len(columns), length), len(columns))
         sums = self.sums(self._own, chosen, columns, weights, starts)
         return sums[0] if len(sums) == 1 else sums.sum(0)
 
-    def sums(self, side: Resident, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices) -> Tensor:
-        """For each segment of the columns, from one of `starts` to the next, the weighted sums on rows of `side`."""
-        rows, tails = side.form(self.dtype.itemsize)
-        if self._own.side.tail is None or not len(columns):
+    def sums(self, other: DeviceRows, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices) -> Tensor:
+        """For each segment of the columns, from one of `starts` to the next, the weighted sums on rows of `other`."""
+        rows, sparse_parts = other.form(self.dtype.itemsize)
+        if self._own.prepared.sparse_part is None or not len(columns):
             return self._launch(rows, chosen, columns, weights, starts, None)
-        sums = self._card.empty((len(starts) - 1, len(chosen)), torch.float64).zero_()
-        for first, last, table in self._own.tables(columns, tails):
+        sums = self._device.empty((len(starts) - 1, len(chosen)), torch.float64).zero_()
+        for first, last, table in self._own.tables(columns, sparse_parts):
             low, high = np.searchsorted(starts, first, "right") - 1, np.searchsorted(starts, last)
             within = np.clip(starts[low : high + 1], first, last) - first
             sums[low:high] += self._launch(rows, chosen, columns[first:last], weights[first:last], within, table)
         return sums
 
     def _launch(
-        self, rows: programs.Rows, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices, table: Any
+        self, rows: programs.DenseRows, chosen: Tensor, columns: Indices, weights: Vector, starts: Indices, table: Any
     ) -> Tensor:
-        listed, segments, shape, card = len(columns), len(starts) - 1, self._shape, self._card
+        listed, segments, shape, device = len(columns), len(starts) - 1, self._shape, self._device
         # Weights, columns and starts travel as one array, because a copy costs more to start than to make.
         plan = np.empty(2 * listed + len(starts), self.dtype)
         indices = plan[listed:].view(np.int32)
         plan[:listed], indices[:listed], indices[listed : listed + len(starts)] = weights, columns, starts
-        given = self._own.form(self.dtype.itemsize)[0], card.send(plan), segments, listed, table, *self._function
+        given = self._own.form(self.dtype.itemsize)[0], device.send(plan), segments, listed, table, *self._function
         # Long work is cut by rows, which changes no sum, so that Ctrl-C is seen between the pieces.
         step = max(
             int(_LAUNCH_WORK[self._method] / (max(listed, 1) * (self._width + 32))),
-            -(-_WAVES * card.processors // segments) * shape["ROWS"],
+            -(-_WAVES * device.processors // segments) * shape["ROWS"],
         )
         step, parts = -(-step // shape["ROWS"]) * shape["ROWS"], []
         for start in range(0, len(chosen), step):
             if start:
-                card.wait()
+                device.wait()
             self._threads.checkpoint()
             some = chosen if len(chosen) <= step else chosen[start : start + step]
-            parts.append(card.empty((segments, len(some)), torch.float64))
+            parts.append(device.empty((segments, len(some)), torch.float64))
             grid = (-(-len(some) // shape["ROWS"]) * segments,)
-            programs.weighted_sums[grid](parts[-1], rows, some, len(some), *given, NARROW=self._narrow, **shape)
+            programs.weighted_sums[grid](parts[-1], rows, some, len(some), *given, ONE_STEP=self._one_step, **shape)
         return parts[0] if len(parts) == 1 else torch.cat(parts, 1)

@@ -3,7 +3,8 @@
 A *tile* is the kernel between a few rows and a few columns. Its sum over the features is taken in one of three ways:
 
 - "halves": float32 products on half-precision tensor cores. Each row is scaled by a power of two, its `unit`, into
-  half precision's range, and each value is split into a high and a low half. Three products then give 22 bits.
+  half precision's range, and each value is split into a high and a low half. Three products then give 22 bits
+  (Ootomo and Yokota, 2022).
 - "product": float64 products.
 - "terms": one feature at a time, for the kernels that are no matrix product.
 """
@@ -13,15 +14,19 @@ from typing import Any, NamedTuple
 import triton
 import triton.language as tl
 
+# The classes in `operators.kernel.functions` that `_term` and `_finish` have branches for.
+PRODUCT_FORMULAS = "Linear", "Polynomial", "Sigmoid", "Gaussian"
+OTHER_FORMULAS = "Laplacian", "ChiSquared", "GaussianByDifferences"
 
-class Rows(NamedTuple):
-    heads: Any
+
+class DenseRows(NamedTuple):
+    dense: Any
     """Shape (rows, width), or (rows, 2, width) for halves."""
     scalars: Any
     """Each row's offset and unit, in the precision of the kernel values."""
 
 
-class Tails(NamedTuple):
+class SparseRows(NamedTuple):
     """The rows' rare features in CSR form, and the columns' in a dense table that has a line for each one in use."""
 
     starts: Any
@@ -57,8 +62,12 @@ def _finish(total: tl.tensor, constants: tl.tensor, degree: tl.tensor, FORMULA: 
     elif FORMULA == "Polynomial":
         base = total + tl.load(constants)
         value = tl.full(total.shape, 1, total.dtype)
-        for _ in range(degree):
-            value *= base
+        exponent = degree
+        while exponent > 1:  # By repeated squaring.
+            value = tl.where(exponent % 2 == 1, value * base, value)
+            base = base * base
+            exponent = exponent // 2
+        value = tl.where(exponent == 1, value * base, value)
     elif FORMULA == "Sigmoid":
         argument = total + tl.load(constants)
         decay = tl.exp2(tl.abs(argument) * tl.load(constants + 1))
@@ -84,7 +93,7 @@ def _three_products(x: tl.tuple, z: tl.tuple) -> tl.tensor:
 
 
 @triton.jit
-def _head_sums(
+def _dense_sums(
     left: tl.tuple,
     rows: tl.tensor,
     held: tl.tuple,
@@ -95,25 +104,25 @@ def _head_sums(
     METHOD: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
-    """`held` is the rows' halves if they are narrow enough to be loaded once, or else None."""
+    """`held` is the rows' halves if one step loads all their features, or else None."""
     if held is not None:
-        total = _three_products(held, _halves(right.heads, columns, 0, width, DEPTH))
+        total = _three_products(held, _halves(right.dense, columns, 0, width, DEPTH))
     else:
         total = tl.zeros((rows.shape[0], columns.shape[0]), left.scalars.dtype.element_ty)
         for start in range(0, width, DEPTH):
             if METHOD == "halves":
                 # Added outside the tensor cores, whose rounding would build up into a bias over a long row.
-                x = _halves(left.heads, rows, start, width, DEPTH)
-                total += _three_products(x, _halves(right.heads, columns, start, width, DEPTH))
+                x = _halves(left.dense, rows, start, width, DEPTH)
+                total += _three_products(x, _halves(right.dense, columns, start, width, DEPTH))
             elif METHOD == "product":
                 features = start + tl.arange(0, DEPTH)
-                x = tl.load(left.heads + rows[:, None] * width + features[None, :])
-                z = tl.load(right.heads + columns[:, None] * width + features[None, :])
+                x = tl.load(left.dense + rows[:, None] * width + features[None, :])
+                z = tl.load(right.dense + columns[:, None] * width + features[None, :])
                 total = tl.dot(x, z.T, total, out_dtype=tl.float64)
             else:
                 for step in tl.static_range(DEPTH):
-                    x = tl.load(left.heads + rows[:, None] * width + (start + step))
-                    total += _term(x, tl.load(right.heads + columns[None, :] * width + (start + step)), FORMULA)
+                    x = tl.load(left.dense + rows[:, None] * width + (start + step))
+                    total += _term(x, tl.load(right.dense + columns[None, :] * width + (start + step)), FORMULA)
     if METHOD == "halves":
         total = total * tl.load(left.scalars + 2 * rows + 1)[:, None]
         total = total * tl.load(right.scalars + 2 * columns + 1)[None, :]
@@ -121,15 +130,15 @@ def _head_sums(
 
 
 @triton.jit
-def _tail_sums(tails: tl.tuple, rows: tl.tensor, places: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
+def _sparse_sums(sparse_parts: tl.tuple, rows: tl.tensor, places: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
     """`places` are the columns' places in the table."""
-    first, last = tl.load(tails.starts + rows)[:, None], tl.load(tails.starts + rows + 1)[:, None]
-    total = tl.zeros((rows.shape[0], places.shape[0]), tails.table.dtype.element_ty)
+    first, last = tl.load(sparse_parts.starts + rows)[:, None], tl.load(sparse_parts.starts + rows + 1)[:, None]
+    total = tl.zeros((rows.shape[0], places.shape[0]), sparse_parts.table.dtype.element_ty)
     for step in range(tl.max(last - first)):
         listed = first + step < last
-        line = tl.load(tails.lines + tl.load(tails.features + first + step, listed, 0), listed, -1)
-        z = tl.load(tails.table + line * tails.stride + places[None, :], line >= 0, 0)
-        total += _term(tl.load(tails.entries + first + step, listed, 0), z, FORMULA)
+        line = tl.load(sparse_parts.lines + tl.load(sparse_parts.features + first + step, listed, 0), listed, -1)
+        z = tl.load(sparse_parts.table + line * sparse_parts.stride + places[None, :], line >= 0, 0)
+        total += _term(tl.load(sparse_parts.entries + first + step, listed, 0), z, FORMULA)
     return total
 
 
@@ -141,7 +150,7 @@ def _tile(
     right: tl.tuple,
     columns: tl.tensor,
     places: tl.tensor,
-    tails: tl.tuple,
+    sparse_parts: tl.tuple,
     constants: tl.tensor,
     degree: tl.tensor,
     width: tl.tensor,
@@ -149,9 +158,9 @@ def _tile(
     METHOD: tl.constexpr,
     DEPTH: tl.constexpr,
 ) -> tl.tensor:
-    total = _head_sums(left, rows, held, right, columns, width, FORMULA, METHOD, DEPTH)
-    if tails is not None:
-        total += _tail_sums(tails, rows, places, FORMULA)
+    total = _dense_sums(left, rows, held, right, columns, width, FORMULA, METHOD, DEPTH)
+    if sparse_parts is not None:
+        total += _sparse_sums(sparse_parts, rows, places, FORMULA)
     offsets = tl.load(left.scalars + 2 * rows)[:, None] + tl.load(right.scalars + 2 * columns)[None, :]
     return _finish(total + offsets, constants, degree, FORMULA)
 
@@ -166,7 +175,7 @@ def weighted_sums(
     plan: tl.tensor,
     segments: tl.tensor,
     listed: tl.tensor,
-    tails: tl.tuple,
+    sparse_parts: tl.tuple,
     constants: tl.tensor,
     degree: tl.tensor,
     width: tl.tensor,
@@ -175,7 +184,7 @@ def weighted_sums(
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
     DEPTH: tl.constexpr,
-    NARROW: tl.constexpr,
+    ONE_STEP: tl.constexpr,
 ) -> None:
     """sums[s, r] = Σ weight·K(chosen[r], column) over segment s of a list of columns. No kernel value is stored.
 
@@ -187,13 +196,15 @@ def weighted_sums(
     rows = tl.load(chosen + tl.minimum(positions, count - 1)).to(tl.int64)
     indices = (plan + listed).to(tl.pointer_type(tl.int32))
     first, last = tl.load(indices + listed + segment), tl.load(indices + listed + segment + 1)
-    held = _halves(left.heads, rows, 0, width, DEPTH) if NARROW else None
+    held = _halves(left.dense, rows, 0, width, DEPTH) if ONE_STEP else None
     total = tl.zeros((ROWS,), tl.float64)
     for start in range(first, last, COLUMNS):
         wanted = start + tl.arange(0, COLUMNS)
         places = tl.minimum(wanted, last - 1)
         columns = tl.load(indices + places).to(tl.int64)
-        tile = _tile(left, rows, held, right, columns, places, tails, constants, degree, width, FORMULA, METHOD, DEPTH)
+        tile = _tile(
+            left, rows, held, right, columns, places, sparse_parts, constants, degree, width, FORMULA, METHOD, DEPTH
+        )
         total += tl.sum(tile * tl.load(plan + wanted, wanted < last, 0)[None, :], 1).to(tl.float64)
     tl.store(sums + segment.to(tl.int64) * count + positions, total, positions < count)
 
@@ -202,12 +213,12 @@ def weighted_sums(
 def gram(
     matrix: tl.tensor,
     stride: tl.tensor,
-    side: tl.tuple,
+    data: tl.tuple,
     chosen: tl.tensor,
     count: tl.tensor,
     first: tl.tensor,
     last: tl.tensor,
-    tails: tl.tuple,
+    sparse_parts: tl.tuple,
     constants: tl.tensor,
     degree: tl.tensor,
     width: tl.tensor,
@@ -225,7 +236,19 @@ def gram(
         rows = tl.load(chosen + tl.minimum(down, count - 1)).to(tl.int64)
         columns = tl.load(chosen + places).to(tl.int64)
         tile = _tile(
-            side, rows, None, side, columns, places - first, tails, constants, degree, width, FORMULA, METHOD, DEPTH
+            data,
+            rows,
+            None,
+            data,
+            columns,
+            places - first,
+            sparse_parts,
+            constants,
+            degree,
+            width,
+            FORMULA,
+            METHOD,
+            DEPTH,
         )
         i, j = down[:, None].to(tl.int64), across[None, :].to(tl.int64)
         tl.store(matrix + i * stride + j, tile, (j <= i) & (j < last) & (i < count))

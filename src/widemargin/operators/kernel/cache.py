@@ -12,7 +12,7 @@ import numpy as np
 from widemargin.operators.blocks import combine, gather, gather_into, padded
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.gram import Gram
-from widemargin.operators.kernel.prepared import KernelOnFeatures
+from widemargin.operators.kernel.on_features import KernelOnFeatures
 from widemargin.operators.protocol import Kernel, Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.simd import aligned
@@ -59,7 +59,7 @@ class CachedKernel(KernelOnFeatures):
         return gather(frozen(self._gram.values), slots, positions, self.dtype, self._threads)
 
     def block_on_demand(self, rows: Indices) -> Gram | None:
-        if self.data.own.tail is not None:
+        if self.data.own.sparse_part is not None:
             return self._source.block_on_demand(rows)
         if np.array_equal(rows, self._rows) and (self._is_empty or (self._holds_all and self._gram.room >= 0)):
             return self._gram

@@ -2,29 +2,24 @@
 
 import functools
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
 from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.gram import Gram, RowWriter, solver_rows
-from widemargin.operators.kernel.panels import BATCH, NO_TAILS, Batch, Packer, Panels
-from widemargin.operators.kernel.prepared import Prepared, Side
+from widemargin.operators.kernel.panels import BATCH, NO_SPARSE_PARTS, PanelPacking, Panels, WeightedColumns
+from widemargin.operators.kernel.prepared import PreparedRows
 from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.threads import Threads
 
 _MIRROR_FROM_COST = 56  # Cheaper values take less time to compute again than to transpose.
 _NO_SLOTS, _NO_SUMS, _EVERY_TILE = np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0), bool)
 _NOTHING_STORED = {size: np.empty((0, 0), f"f{size}") for size in (4, 8)}
 
 
-class ComputedKernel(Packer):
+class ComputedKernel(PanelPacking):
     location: Location = "host"
-
-    def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
-        super().__init__(data, threads, data.fastest_dtype if dtype is None else dtype)
 
     def in_float64(self) -> "ComputedKernel":
         return self if self.dtype == np.float64 else ComputedKernel(self.data, self.threads, np.dtype(np.float64))
@@ -39,7 +34,7 @@ class ComputedKernel(Packer):
         return gram
 
     def restrict(self, rows: Indices) -> Product:
-        panels = self.panels_when_needed(rows)
+        panels = functools.cache(lambda: self.panels(rows))
 
         def product(columns: Indices, weights: Vector) -> Vector:
             return self.sums(panels(), self.batches(columns, weights), 1)[0] if len(columns) else np.zeros(len(rows))
@@ -47,7 +42,7 @@ class ComputedKernel(Packer):
         return product
 
     def block_on_demand(self, rows: Indices) -> Gram | None:
-        if self.data.own.tail is not None:  # Every call would walk all the rows' tails.
+        if self.data.own.sparse_part is not None:  # Every call would walk all the rows' sparse parts.
             return None
         return self.empty_gram(rows, self.row_writer(rows))
 
@@ -59,21 +54,28 @@ class ComputedKernel(Packer):
 
     def row_writer(self, columns: Indices) -> RowWriter:
         """A function that sets stored[slots] = K[wanted, columns]."""
-        panels = self.panels_when_needed(columns, as_given=True)
+        panels = functools.cache(lambda: self.panels(columns, as_given=True))
         return lambda wanted, stored, slots: self.write(panels(), wanted, stored, slots)
 
-    def write(self, panels: Panels, columns: Indices, stored: Array, slots: Indices, side: Side | None = None) -> None:
+    def write(
+        self, panels: Panels, columns: Indices, stored: Array, slots: Indices, other: PreparedRows | None = None
+    ) -> None:
         """Put each column's values in its slot, a row of `stored`. The panels' rows must be `as_given`.
 
-        Columns of another `side` that are off the data's lattice are given NaN.
+        Columns from `other` rows are given NaN if the data's encoding cannot hold them.
         """
-        head, unfit = self._head_of(side, columns)
-        self.write_packed(panels, self._packed(head, side or self.data.own, columns), stored, slots)
-        if len(unfit):
-            stored[slots[unfit]] = np.nan
+        encoded = self._encoded(other)
+        self.write_packed(panels, self._packed(encoded, other or self.data.own, columns), stored, slots)
+        if len(misfits := self._misfits(other, encoded, columns)):
+            stored[slots[misfits]] = np.nan
 
     def write_packed(
-        self, panels: Panels, batches: Iterable[tiles.Columns], stored: Array, slots: Indices, triangle: bool = False
+        self,
+        panels: Panels,
+        batches: Iterable[tiles.PackedColumns],
+        stored: Array,
+        slots: Indices,
+        triangle: bool = False,
     ) -> None:
         """With `triangle`, the columns are the panels' rows, and tiles that lie wholly on one side are left out."""
         for start, columns in zip(range(0, len(slots), BATCH), batches, strict=True):
@@ -84,7 +86,7 @@ class ComputedKernel(Packer):
             runs = packing.runs_of(None, count, columns.span, self.dtype)
             self._evaluate(panels.rows, columns, runs, _NO_SUMS, slots[start : start + BATCH], stored, wanted)
 
-    def sums(self, panels: Panels, batches: Iterable[Batch], outputs: int) -> Array:
+    def sums(self, panels: Panels, batches: Iterable[WeightedColumns], outputs: int) -> Array:
         sums, stored = np.zeros((outputs, len(panels.rows.offsets))), _NOTHING_STORED[self.dtype.itemsize]
         for batch in batches:
             wanted = None
@@ -96,24 +98,25 @@ class ComputedKernel(Packer):
         sums = sums[:, : len(panels.rows.names)]
         if panels.order is not None:
             sums[:, panels.order] = sums.copy()
-        if len(panels.unfit):
-            sums[:, panels.unfit] = np.nan
+        if len(panels.misfits):
+            sums[:, panels.misfits] = np.nan
         return sums
 
     def _evaluate(
         self,
-        rows: tiles.Rows,
-        columns: tiles.Columns,
+        rows: tiles.PackedRows,
+        columns: tiles.PackedColumns,
         runs: tiles.Runs,
         sums: Array,
         slots: Indices,
         stored: Array,
         wanted: Array | None,
     ) -> None:
-        if len(columns.tails[1]) and not len(rows.tails[1]):
-            columns = columns._replace(tails=NO_TAILS)
+        if len(columns.sparse_parts[1]) and not len(rows.sparse_parts[1]):
+            columns = columns._replace(sparse_parts=NO_SPARSE_PARTS)
 
-        given = self._encoding.formula, rows, columns, runs, sums, slots, stored
+        encoding, _ = self.data.encoded(self.dtype, self.threads)
+        given = encoding.formula, rows, columns, runs, sums, slots, stored
         work = len(rows.offsets) * len(columns.offsets) * self.cost
         if wanted is None:
             self.threads.split(functools.partial(tiles.evaluate, *given, _EVERY_TILE), len(rows.values), work)

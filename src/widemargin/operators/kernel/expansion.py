@@ -10,8 +10,8 @@ import numpy as np
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.functions import KernelFunction
-from widemargin.operators.kernel.panels import BATCH, WIDE_SPAN, Batch, Panels
-from widemargin.operators.kernel.prepared import Prepared, Side
+from widemargin.operators.kernel.panels import BATCH, WIDE_SPAN, Panels, WeightedColumns
+from widemargin.operators.kernel.prepared import Prepared, PreparedRows
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.threads import Threads
@@ -39,7 +39,7 @@ class Expansion:
         self, vectors: Matrix, weights: Any, function: KernelFunction, threads: Threads, settled: Settled | None = None
     ) -> None:
         data, weights = Prepared(vectors, function, threads), weights.tocsr()
-        self.head_width, scales = data.own.head.shape[1], data.own.column_scales
+        self.dense_width, scales = data.own.dense.shape[1], data.own.column_scales
         squares = (weights.data * scales.repeat(np.diff(weights.indptr))) ** 2
         spreads = np.sqrt(np.bincount(weights.indices, squares, weights.shape[1]))
         self._errors = UNAUDITED * ROUNDING[4] * spreads[:, None]
@@ -51,42 +51,42 @@ class Expansion:
         self._float32_error, self._farthest = errors.max() if usable else math.inf, _FAR_ROW * scales.max()
         self._settled = settled
         self._data, order = data, _order(data, weights.shape[1])
-        weights = weights[order] if data.narrow else weights
+        weights = weights[order] if data.prunable else weights
         self._single, self._double = (_Sums(data, order, weights, np.dtype(kind)) for kind in (np.float32, np.float64))
         self._negligible = 2.0 ** -pruning.NEGLIGIBLE_BITS[8] * np.abs(weights.data).sum()
 
     def at(self, X: Matrix, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         """Scores of shape (outputs, rows), each with the right sign, and within `tolerance` if there is one."""
-        side, rows = self._data.side(X, threads), np.arange(X.shape[0])
+        prepared, rows = self._data.prepare(X, threads), np.arange(X.shape[0])
         allowed = _MOST_DOUBT if tolerance is None else -1.0 if self._small else tolerance
         if self._float32_error > allowed:
-            return self._in_float64(side, rows, intercepts, threads)
+            return self._in_float64(prepared, rows, intercepts, threads)
         with np.errstate(over="ignore", invalid="ignore"):  # Far rows may overflow float32; they are computed again.
-            scores = self._single.at(side, rows, True, threads) + intercepts[:, None]
-            errors = self._errors if self._data.function.growth is None else self._errors * side.row_scales
+            scores = self._single.at(prepared, rows, True, threads) + intercepts[:, None]
+            errors = self._errors if self._data.function.growth is None else self._errors * prepared.row_scales
         safe: Any
         if tolerance is None and self._settled is not None:
             safe = self._settled(scores, errors)
         else:
             safe = (np.abs(scores) > errors).all(axis=0) & (tolerance is None or errors.max(axis=0) <= tolerance)
-        safe &= side.column_scales <= self._farthest
+        safe &= prepared.column_scales <= self._farthest
         if np.count_nonzero(safe) < len(safe):
-            scores[:, ~safe] = self._in_float64(side, rows[~safe], intercepts, threads)
+            scores[:, ~safe] = self._in_float64(prepared, rows[~safe], intercepts, threads)
         return scores
 
-    def _in_float64(self, side: Side, rows: Indices, intercepts: Vector, threads: Threads) -> Array:
+    def _in_float64(self, prepared: PreparedRows, rows: Indices, intercepts: Vector, threads: Threads) -> Array:
         # Tiles may be skipped where an intercept hides them. Without one, the tiniest values decide a far row's sign.
-        skipping = self._data.narrow and self._negligible < _LAST_PLACE * np.abs(intercepts).min()
-        return self._double.at(side, rows, skipping, threads) + intercepts[:, None]
+        skipping = self._data.prunable and self._negligible < _LAST_PLACE * np.abs(intercepts).min()
+        return self._double.at(prepared, rows, skipping, threads) + intercepts[:, None]
 
 
 def _order(data: Prepared, outputs: int) -> Indices:
-    """By region. With several outputs only within a batch, as the given order keeps each one's weights together."""
+    """In k-d tree order. Several outputs keep each vector in its batch, where an output's weights lie together."""
     order = np.arange(len(data.own.offsets))
-    if not data.narrow:
+    if not data.prunable:
         return order
     parts = np.split(order, range(BATCH, len(order), BATCH)) if outputs > 1 else [order]
-    return np.concatenate([part[pruning.order_by_region(data.own.head, part, packing.RUN // 2)] for part in parts])
+    return np.concatenate([part[pruning.kd_tree_order(data.own.dense, part, packing.RUN // 2)] for part in parts])
 
 
 class _Sums:
@@ -101,7 +101,7 @@ class _Sums:
         return ComputedKernel(self._data, Threads(), self._dtype)
 
     @cached_property
-    def _as_columns(self) -> list[Batch]:
+    def _as_columns(self) -> list[WeightedColumns]:
         return list(self._alone.batches(self._order, self._weights))
 
     @cached_property
@@ -109,12 +109,12 @@ class _Sums:
         panels = self._alone.panels(self._order, as_given=True)
         return panels, packing.runs_of(self._weights, len(self._order), WIDE_SPAN, self._dtype)
 
-    def at(self, side: Side, rows: Indices, skipping: bool, threads: Threads) -> Array:
-        if len(rows) > _FEW_ROWS or self._data.own.tail is not None:
+    def at(self, prepared: PreparedRows, rows: Indices, skipping: bool, threads: Threads) -> Array:
+        if len(rows) > _FEW_ROWS or self._data.own.sparse_part is not None:
             kernel = ComputedKernel(self._data, threads, self._dtype)
-            return kernel.sums(kernel.panels(rows, side, as_given=not skipping), self._as_columns, self._outputs)
+            return kernel.sums(kernel.panels(rows, prepared, as_given=not skipping), self._as_columns, self._outputs)
         (panels, runs), sums = self._as_rows, np.zeros((self._outputs, len(rows)))
         values = np.empty((len(rows), len(panels.rows.offsets)), self._dtype)
-        self._alone.write(panels, rows, values, _IN_ORDER[: len(rows)], side)
+        self._alone.write(panels, rows, values, _IN_ORDER[: len(rows)], prepared)
         tiles.weigh(values, WIDE_SPAN, runs, sums)
         return sums

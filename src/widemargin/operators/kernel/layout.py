@@ -1,4 +1,4 @@
-"""Rows as the compiled loops read them: a dense head of common features and a sparse tail of rare ones."""
+"""Rows as the compiled loops read them: a dense part of common features and a sparse part of rare ones."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,64 +10,66 @@ from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 
 # A feature costs less in a panel than in an inverted list once about this share of the rows has it.
 _COMMON_SHARE = 0.04
-# The head may be as large as the sparse data itself, or this many values.
-_FREE_HEAD_VALUES = 2**24
+# The dense part may be as large as the sparse data itself, or this many values.
+_FREE_DENSE_VALUES = 2**24
 _LOOKUP_TABLE_UP_TO = 2**24
 _LEAST_CENTRE_SAMPLE, _CENTRE_SAMPLE = 15, 127
 
 
 @dataclass(frozen=True)
-class Rows:
-    head: Array
-    tail: Any = None
+class SplitRows:
+    dense: Array
+    sparse_part: Any = None
     """A CSR array, or None. In rows for prediction its last column gathers the features that no model row has."""
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Which features go where. Dense data is all head."""
+class FeatureSplit:
+    """Which features go where. Dense data has no sparse part."""
 
     features: Indices | None = None
     """The features in use, sorted."""
     places: Indices | None = None
-    """Each one's place: the head comes first."""
-    head_width: int = 0
+    """Each one's place: the dense part comes first."""
+    dense_width: int = 0
 
     @staticmethod
-    def of(X: Matrix, all_in_head: bool = False) -> "Layout":
-        """`all_in_head` is followed only where the head stays within its memory allowance."""
+    def of(X: Matrix, all_dense: bool = False) -> "FeatureSplit":
+        """`all_dense` is followed only where the dense part stays within its memory allowance."""
         if not sparse.issparse(X):
-            return Layout()
+            return FeatureSplit()
         if X.shape[1] <= _LOOKUP_TABLE_UP_TO:
             counts = np.bincount(X.indices, minlength=X.shape[1])
             features = np.flatnonzero(counts)
             counts = counts[features]
         else:
             features, counts = np.unique(X.indices, return_counts=True)
-        return Layout.counted(features, counts, X.shape[0], all_in_head)
+        return FeatureSplit.counted(features, counts, X.shape[0], all_dense)
 
     @staticmethod
-    def counted(features: Indices, counts: Indices, rows: int, all_in_head: bool) -> "Layout":
+    def counted(features: Indices, counts: Indices, rows: int, all_dense: bool) -> "FeatureSplit":
         """For sparse rows, of which `counts` have each of the `features`."""
-        common = len(features) if all_in_head else np.count_nonzero(counts >= _COMMON_SHARE * rows)
-        width = min(int(common), max(int(counts.sum()), _FREE_HEAD_VALUES) // rows)
-        in_head = np.zeros(len(features), bool)
-        in_head[np.argpartition(-counts, width - 1)[:width] if width else []] = True
-        return Layout(features, np.where(in_head, np.cumsum(in_head), width + np.cumsum(~in_head)) - 1, width)
+        common = len(features) if all_dense else np.count_nonzero(counts >= _COMMON_SHARE * rows)
+        width = min(int(common), max(int(counts.sum()), _FREE_DENSE_VALUES) // rows)
+        is_dense = np.zeros(len(features), bool)
+        is_dense[np.argpartition(-counts, width - 1)[:width] if width else []] = True
+        return FeatureSplit(features, np.where(is_dense, np.cumsum(is_dense), width + np.cumsum(~is_dense)) - 1, width)
 
-    def arrange(self, X: Matrix) -> Rows:
+    def arrange(self, X: Matrix) -> SplitRows:
         """Split rows of either storage."""
         if self.features is None or self.places is None:
-            return Rows(frozen(X.toarray() if sparse.issparse(X) else X))
+            return SplitRows(frozen(X.toarray() if sparse.issparse(X) else X))
         X = X if sparse.issparse(X) and X.format == "csr" else sparse.csr_array(X)
         count, places = X.shape[0], _look_up(self.features, self.places, X.indices, X.shape[1])
-        in_head, head = places < self.head_width, np.zeros((count, self.head_width))
-        cells = np.arange(count) * self.head_width
-        head.ravel()[(cells.repeat(X.indptr[1:] - X.indptr[:-1]) + places)[in_head]] = X.data[in_head]
-        if not len(rare := (~in_head & (X.data != 0)).nonzero()[0]):
-            return Rows(frozen(head))
-        arrays = X.data[rare].astype(np.float64), places[rare] - self.head_width, rare.searchsorted(X.indptr)
-        return Rows(frozen(head), sparse.csr_array(arrays, shape=(count, len(self.places) - self.head_width + 1)))
+        is_dense, dense = places < self.dense_width, np.zeros((count, self.dense_width))
+        cells = np.arange(count) * self.dense_width
+        dense.ravel()[(cells.repeat(X.indptr[1:] - X.indptr[:-1]) + places)[is_dense]] = X.data[is_dense]
+        if not len(rare := (~is_dense & (X.data != 0)).nonzero()[0]):
+            return SplitRows(frozen(dense))
+        arrays = X.data[rare].astype(np.float64), places[rare] - self.dense_width, rare.searchsorted(X.indptr)
+        return SplitRows(
+            frozen(dense), sparse.csr_array(arrays, shape=(count, len(self.places) - self.dense_width + 1))
+        )
 
 
 def _look_up(features: Indices, places: Indices, indices: Array, width: int) -> Indices:
@@ -82,10 +84,10 @@ def _look_up(features: Indices, places: Indices, indices: Array, width: int) -> 
     return np.where(features[found] == indices, places[found], len(places))
 
 
-def typical_row(head: Array) -> Vector:
+def typical_row(dense: Array) -> Vector:
     """A centre that keeps products small and zeros many: each column's median, or 0 where that is more common."""
-    size = min(_CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, len(head) // 4))
-    sample = np.sort(head[:: max(1, len(head) // size)], axis=0)
+    size = min(_CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, len(dense) // 4))
+    sample = np.sort(dense[:: max(1, len(dense) // size)], axis=0)
     median = sample[len(sample) // 2]
     zeros = (sample == 0).sum(axis=0)
     keep_zero = (zeros > len(sample) // 10) & (zeros >= (sample == median).sum(axis=0))

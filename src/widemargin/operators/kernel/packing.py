@@ -1,4 +1,4 @@
-"""Put rows, columns and weights into the forms that `tiles` reads. Packed values are (head − centre) · scale."""
+"""Put rows, columns and weights into the forms that `tiles` reads. Packed values are (dense − centre) · scale."""
 
 import functools
 from typing import Any
@@ -13,13 +13,13 @@ RUN = 30  # Terms summed in the working precision before float64 takes over. Lon
 
 
 @jit
-def row_lengths(head: Array, centre: Vector, scale: float, power: int, lengths: Vector, first: int, last: int) -> int:
+def row_lengths(dense: Array, centre: Vector, scale: float, power: int, lengths: Vector, first: int, last: int) -> int:
     """Add Σ|x|^power of each centred, scaled row to `lengths`. Returns the number of non-zeros seen."""
     count = 0
     for row in range(first, last):
         total = 0.0
-        for feature in range(head.shape[1]):
-            value = abs(head[row, feature] - centre[feature]) * scale
+        for feature in range(dense.shape[1]):
+            value = abs(dense[row, feature] - centre[feature]) * scale
             total += value * value if power == 2 else value
             count += value != 0
         lengths[row] += total
@@ -27,7 +27,9 @@ def row_lengths(head: Array, centre: Vector, scale: float, power: int, lengths: 
 
 
 @jit
-def pack_panels(head: Array, rows: Indices, centre: Vector, scale: float, panels: Array, first: int, last: int) -> None:
+def pack_panels(
+    dense: Array, rows: Indices, centre: Vector, scale: float, panels: Array, first: int, last: int
+) -> None:
     """Fill panels[first:last], shaped (panels, features, lanes). Spare lanes repeat the last row."""
     _, features, lanes = panels.shape
     for panel in range(first, last):
@@ -38,7 +40,7 @@ def pack_panels(head: Array, rows: Indices, centre: Vector, scale: float, panels
             at, one = np.uint64(lane), np.uint64(1)
             for feature in range(features):
                 middle = centre[feature]
-                p, q, r, s = head[a, feature], head[b, feature], head[c, feature], head[d, feature]
+                p, q, r, s = dense[a, feature], dense[b, feature], dense[c, feature], dense[d, feature]
                 panels[np.uint64(panel), feature, at] = (p - middle) * scale
                 panels[np.uint64(panel), feature, at + one] = (q - middle) * scale
                 panels[np.uint64(panel), feature, at + one + one] = (r - middle) * scale
@@ -47,7 +49,7 @@ def pack_panels(head: Array, rows: Indices, centre: Vector, scale: float, panels
 
 @jit
 def pack_columns(
-    head: Array,
+    dense: Array,
     columns: Indices,
     centre: Vector,
     scale: float,
@@ -58,28 +60,28 @@ def pack_columns(
     last: int,
 ) -> None:
     """Fill in columns[first:last] of `tiles.Columns`: whole, or if there are `places`, as lists of non-zeros."""
-    features, lanes = head.shape[1], np.uint64(PANEL_BYTES // values.itemsize)
+    features, lanes = dense.shape[1], np.uint64(PANEL_BYTES // values.itemsize)
     if not len(places):
         for position in range(first, last):
             row, at = np.uint64(columns[position]), np.uint64(position // GROUP * GROUP * features + position % GROUP)
             for feature in range(np.uint64(features)):
-                values[at + feature * np.uint64(GROUP)] = (head[row, feature] - centre[feature]) * scale
+                values[at + feature * np.uint64(GROUP)] = (dense[row, feature] - centre[feature]) * scale
         return
     count, slices = np.uint64(first * features), len(lists)
     for piece in range(slices):
         for position in range(first, last):
             row, lists[piece, position, 0] = np.uint64(columns[position]), count
             for feature in range(np.uint64(features * piece // slices), np.uint64(features * (piece + 1) // slices)):
-                value = head[row, feature] - centre[feature]
+                value = dense[row, feature] - centre[feature]
                 places[count], values[count] = feature * lanes, value * scale
                 count += np.uint64(value != 0)
             lists[piece, position, 1] = count
 
 
 @jit
-def by_feature(tails: Compressed, width: int, columns: Indices) -> Compressed:
-    """The tails of some rows as inverted lists: for each feature, the places in `columns` that have it."""
-    row_starts, features, row_values = tails
+def by_feature(sparse_parts: Compressed, width: int, columns: Indices) -> Compressed:
+    """The sparse parts of some rows as inverted lists: for each feature, the places in `columns` that have it."""
+    row_starts, features, row_values = sparse_parts
     starts = np.zeros(width + 2, np.int64)
     for row in columns:
         for entry in range(row_starts[row], row_starts[row + 1]):

@@ -1,17 +1,17 @@
 """Choose how prepared rows are packed for `tiles`, as panels and as batches of columns, and pack them."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from widemargin.operators.blocks import padded
 from widemargin.operators.kernel import packing, pruning, tiles
-from widemargin.operators.kernel.encodings.int16 import Lattice
-from widemargin.operators.kernel.functions import OnLattice
-from widemargin.operators.kernel.prepared import KernelOnFeatures, Prepared, Side
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.operators.kernel.encodings.protocol import Encoded
+from widemargin.operators.kernel.on_features import KernelOnFeatures
+from widemargin.operators.kernel.prepared import Prepared, PreparedRows
+from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.simd import aligned
 from widemargin.runtime.threads import Threads
 
@@ -22,133 +22,106 @@ _LEAST_LIST = 24  # Non-zeros that make another slice worth its loop.
 _DENSE_FROM = 0.7  # Share of non-zeros. A listed term takes 1.3 to 1.5 times as long as a dense one.
 _PACKING_COST = 30
 _NONE = np.empty(0, np.int64)
-NO_TAILS = (_NONE, _NONE, np.empty(0))
+NO_SPARSE_PARTS = (_NONE, _NONE, np.empty(0))
 _NO_PLACES, _NO_LISTS = np.empty(0, np.uint32), np.empty((0, 0, 2), np.int64)
 # A vector with one weight a column, or a CSR array of shape (columns, outputs).
 Weights: TypeAlias = Any
 
 
-class Encoding(NamedTuple):
-    """The packed values are (head − centre) · scale, in `dtype`, and `formula` reads them."""
-
-    head: Array
-    centre: Vector
-    scale: float
-    dtype: np.dtype[Any]
-    formula: Any
-    lattice: Lattice | None
-
-
 class Panels(NamedTuple):
-    rows: tiles.Rows
-    unfit: Indices
-    """The places of new rows that are off the data's lattice. Their sums are NaN."""
+    rows: tiles.PackedRows
+    misfits: Indices
+    """The places of new rows that the data's encoding cannot hold. Their sums are NaN."""
     order: Indices | None
-    """For rows that were put in order of region, each one's place among those given."""
+    """For rows that were put in k-d tree order, each one's place among those given."""
     boxes: Array | None
 
 
-class Batch(NamedTuple):
-    columns: tiles.Columns
+class WeightedColumns(NamedTuple):
+    columns: tiles.PackedColumns
     runs: tiles.Runs
     boxes: Array | None
 
 
-class Packer(KernelOnFeatures):
-    def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any]) -> None:
+class PanelPacking(KernelOnFeatures):
+    """The half of `ComputedKernel` that packs rows."""
+
+    def __init__(self, data: Prepared, threads: Threads, dtype: np.dtype[Any] | None = None) -> None:
         super().__init__(data, dtype)
-        self.threads, self._lanes = threads, padded(1, dtype.itemsize)
-        self._chosen_encoding: Encoding | None = None
+        self.threads = threads
+        self._lanes = padded(1, self.dtype.itemsize)
 
-    @property
-    def _encoding(self) -> Encoding:
-        if self._chosen_encoding is None:
-            data = self.data
-            packed = data.on_lattice(self.threads) if self.dtype == np.float32 else None
-            if packed is None:
-                self._chosen_encoding = Encoding(data.own.head, data.centre, data.scale, self.dtype, data.formula, None)
-            else:
-                lattice, pairs = packed
-                formula = OnLattice(data.formula, float(lattice.step * data.scale) ** 2)
-                self._chosen_encoding = Encoding(pairs, np.zeros(pairs.shape[1]), 1.0, pairs.dtype, formula, lattice)
-        return self._chosen_encoding
-
-    def panels_when_needed(self, rows: Indices, as_given: bool = False) -> Callable[[], Panels]:
-        made: list[Panels] = []
-
-        def panels() -> Panels:
-            if not made:
-                made.append(self.panels(rows, as_given=as_given))
-            return made[0]
-
-        return panels
-
-    def packed(self, columns: Indices) -> Iterator[tiles.Columns]:
-        return self._packed(self._encoding.head, self.data.own, columns)
-
-    def panels(self, rows: Indices, side: Side | None = None, as_given: bool = False) -> Panels:
-        """Pack rows of the prepared data, or of another side that was prepared to match it."""
-        encoding, (head, unfit) = self._encoding, self._head_of(side, rows)
-        side, order, boxes = side or self.data.own, None, None
-        if self.data.narrow and not as_given:
-            rows = rows[order := pruning.order_by_region(side.head, rows, self._lanes // 2)]
-            boxes = pruning.boxes(side.head, rows, self._lanes)
-        size, features = padded(len(rows), self.dtype.itemsize), head.shape[1]
-        values = aligned(size * features, encoding.dtype).reshape(size // self._lanes, features, self._lanes)
-        pack = functools.partial(packing.pack_panels, head, rows, encoding.centre, encoding.scale, values)
+    def panels(self, rows: Indices, other: PreparedRows | None = None, as_given: bool = False) -> Panels:
+        """Pack rows of the data, or of `other` rows that were prepared to match it."""
+        prepared, encoded = other or self.data.own, self._encoded(other)
+        misfits, order, boxes = self._misfits(other, encoded, rows), None, None
+        if self.data.prunable and not as_given:
+            order = pruning.kd_tree_order(prepared.dense, rows, self._lanes // 2)
+            rows = rows[order]
+            boxes = pruning.boxes(prepared.dense, rows, self._lanes)
+        size, features = padded(len(rows), self.dtype.itemsize), encoded.values.shape[1]
+        values = aligned(size * features, encoded.dtype).reshape(size // self._lanes, features, self._lanes)
+        pack = functools.partial(packing.pack_panels, encoded.values, rows, encoded.centre, encoded.scale, values)
         self.threads.split(pack, len(values), _PACKING_COST * values.size)
         offsets = np.zeros(size, self.dtype)
-        offsets[: len(rows)] = side.offsets[rows]
-        return Panels(tiles.Rows(values, offsets, rows, _arrays(side.tail)), unfit, order, boxes)
+        offsets[: len(rows)] = prepared.offsets[rows]
+        return Panels(tiles.PackedRows(values, offsets, rows, _arrays(prepared.sparse_part)), misfits, order, boxes)
 
-    def batches(self, columns: Indices, weights: Weights) -> Iterator[Batch]:
-        own, several = self.data.own, weights.ndim == 2 and weights.shape[1] > 1
-        if self.data.narrow and weights.ndim == 1:
-            order = pruning.order_by_region(own.head, columns, packing.RUN // 2)
+    def packed(self, columns: Indices) -> Iterator[tiles.PackedColumns]:
+        return self._packed(self._encoded(), self.data.own, columns)
+
+    def batches(self, columns: Indices, weights: Weights) -> Iterator[WeightedColumns]:
+        own, encoded, prunable = self.data.own, self._encoded(), self.data.prunable
+        several_outputs = weights.ndim == 2 and weights.shape[1] > 1
+        if prunable and weights.ndim == 1:
+            order = pruning.kd_tree_order(own.dense, columns, packing.RUN // 2)
             columns, weights = columns[order], weights[order]
         for start in range(0, len(columns), BATCH):
             chosen = columns[start : start + BATCH]
-            packed = self._columns(self._encoding.head, own, chosen, several)
+            packed = self._columns(encoded, own, chosen, several_outputs)
             runs = packing.runs_of(weights[start : start + BATCH], len(chosen), packed.span, self.dtype)
-            yield Batch(packed, runs, pruning.boxes(own.head, chosen, packed.span) if self.data.narrow else None)
+            yield WeightedColumns(packed, runs, pruning.boxes(own.dense, chosen, packed.span) if prunable else None)
 
-    def _head_of(self, side: Side | None, rows: Indices) -> tuple[Array, Indices]:
-        """A side's values as the encoding reads them, and the places of the `rows` that it cannot hold."""
-        encoding = self._encoding
-        if side is None or side is self.data.own:
-            return encoding.head, _NONE
-        if encoding.lattice is None:
-            return side.head, _NONE
-        head, fits = encoding.lattice.pack(side.head, self.threads)
-        return head, np.flatnonzero(~fits[rows])
+    def _encoded(self, other: PreparedRows | None = None) -> Encoded:
+        encoding, own = self.data.encoded(self.dtype, self.threads)
+        return own if other is None else encoding.pack(other.dense, self.threads)
 
-    def _packed(self, head: Array, side: Side, columns: Indices) -> Iterator[tiles.Columns]:
+    @staticmethod
+    def _misfits(other: PreparedRows | None, encoded: Encoded, rows: Indices) -> Indices:
+        return _NONE if other is None or encoded.fits is None else np.flatnonzero(~encoded.fits[rows])
+
+    def _packed(self, encoded: Encoded, prepared: PreparedRows, columns: Indices) -> Iterator[tiles.PackedColumns]:
         for start in range(0, len(columns), BATCH):
-            yield self._columns(head, side, columns[start : start + BATCH], False)
+            yield self._columns(encoded, prepared, columns[start : start + BATCH], False)
 
-    def _columns(self, head: Array, side: Side, chosen: Indices, several_outputs: bool) -> tiles.Columns:
-        data, encoding, (_, features), count = self.data, self._encoding, head.shape, len(chosen)
-        share, whole = data.non_zeros / max(side.head.shape[1], 1), count + -count % tiles.GROUP
-        if data.by_differences or share * count >= _DENSE_FROM * whole:
+    def _columns(
+        self, encoded: Encoded, prepared: PreparedRows, chosen: Indices, several_outputs: bool
+    ) -> tiles.PackedColumns:
+        data, features, count = self.data, encoded.values.shape[1], len(chosen)
+        share = data.non_zeros / max(prepared.dense.shape[1], 1)
+        in_whole_groups = count + -count % tiles.GROUP
+        if data.by_differences or share * count >= _DENSE_FROM * in_whole_groups:
             slices, places, lists = 1, _NO_PLACES, _NO_LISTS
-            values = np.empty(whole * features, encoding.dtype)
-            values[(whole - tiles.GROUP) * features :] = 0
+            values = np.empty(in_whole_groups * features, encoded.dtype)
+            values[(in_whole_groups - tiles.GROUP) * features :] = 0
         else:
             slices = max(1, min(-(-features * tiles.PANEL_BYTES // _L1_BYTES), int(share * features / _LEAST_LIST)))
-            places, values = np.empty(count * features + 1, np.uint32), np.empty(count * features + 1, encoding.dtype)
+            places, values = np.empty(count * features + 1, np.uint32), np.empty(count * features + 1, encoded.dtype)
             lists = np.empty((slices, count, 2), np.int64)
         pack = functools.partial(
-            packing.pack_columns, head, chosen, encoding.centre, encoding.scale, values, places, lists
+            packing.pack_columns, encoded.values, chosen, encoded.centre, encoded.scale, values, places, lists
         )
         self.threads.split(pack, count, _PACKING_COST * values.size)
-        # A tail's inverted lists cover a whole batch. Sliced panels and scattered weights need many columns to pay.
-        tail = None if data.own.tail is None else side.tail
-        span = BATCH if tail is not None else WIDE_SPAN if slices > 1 or several_outputs else packing.RUN
-        tails = NO_TAILS if tail is None else packing.by_feature(_arrays(tail), tail.shape[1], chosen)
-        return tiles.Columns(values, places, lists, side.offsets[chosen].astype(self.dtype), tails, span)
+        offsets, rare = prepared.offsets[chosen].astype(self.dtype), prepared.sparse_part
+        if data.own.sparse_part is None or rare is None:
+            # Sliced panels and scattered weights need many columns to pay.
+            span = WIDE_SPAN if slices > 1 or several_outputs else packing.RUN
+            return tiles.PackedColumns(values, places, lists, offsets, NO_SPARSE_PARTS, span)
+        inverted_lists = packing.by_feature(_arrays(rare), rare.shape[1], chosen)
+        return tiles.PackedColumns(values, places, lists, offsets, inverted_lists, BATCH)  # They cover a whole batch.
 
 
 def _arrays(compressed: Any) -> tiles.Compressed:
     if compressed is None:
-        return NO_TAILS
+        return NO_SPARSE_PARTS
     return np.asarray(compressed.indptr, np.int64), np.asarray(compressed.indices, np.int64), compressed.data

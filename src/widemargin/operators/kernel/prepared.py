@@ -8,13 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from widemargin.operators.kernel.encodings.int16 import Lattice
+from widemargin.operators.kernel.encodings.choice import encode
+from widemargin.operators.kernel.encodings.protocol import Encoded, Encoding
 from widemargin.operators.kernel.functions import KernelFunction
-from widemargin.operators.kernel.gram import Gram
-from widemargin.operators.kernel.layout import Layout, Rows, typical_row
+from widemargin.operators.kernel.layout import FeatureSplit, SplitRows, typical_row
 from widemargin.operators.kernel.packing import row_lengths
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.runtime.simd import HAS_PAIR_PRODUCTS
+from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.threads import Threads
 
 # Products lose about this factor in accuracy for the row farthest from the centre. Past it, float32 is not worth
@@ -23,36 +22,38 @@ _FARTHEST_FOR_PRODUCTS = 1e5
 # float32 needs room for the squares of kernel values.
 _FLOAT32_RANGE = 1e-10, 1e10
 _FINISH_COST = 16  # The kernel function and the weighted sum, in multiply-adds.
-_LATTICE_FROM = 48  # Non-zeros a row.
-# A kernel is narrow when a typical row has a value under 2^-this with the centre. With many features,
+# Pruning pays when gamma is so large that a typical row has a value under 2^-this with the centre. With many features,
 # boxes around rows hardly ever lie apart.
-_NARROW_BITS, _NARROW_FROM_ROWS, _NARROW_UP_TO_FEATURES = 10, 1000, 128
-_TAIL_COST = 40  # One term from the inverted lists.
+_PRUNABLE_BITS, _PRUNABLE_FROM_ROWS, _PRUNABLE_UP_TO_FEATURES = 10, 1000, 128
+_SPARSE_TERM_COST = 40  # One term from the inverted lists.
 
 
 @dataclass(frozen=True)
-class Side:
+class PreparedRows:
     """Rows with what the kernel function needs to know of each."""
 
-    head: Array
-    tail: Any
+    dense: Array
+    sparse_part: Any
     lengths: Vector
     offsets: Vector
     row_scales: Vector
     column_scales: Vector
+    """With `row_scales`, the two factors of a value's rounding error."""
     non_zeros: float
+    """In an average row's dense part, once it is centred."""
 
 
 class Prepared:
     """Holds a reference to dense data, never a copy. `centred` moves the origin of a kernel that depends on it."""
 
     def __init__(self, X: Matrix, function: KernelFunction, threads: Threads, centred: bool = False) -> None:
-        self.function, self.formula, self.scale, self.by_differences = function, function.formula, function.scale, False
-        self.layout, self._lock = self._layout_of(X, False), threading.Lock()
-        self._packed: list[tuple[Lattice, Array]] | None = None
+        self.function, self.formula, self.scale = function, function.formula, function.scale
+        self.by_differences = False
+        self.split, self._lock = self._split_of(X, False), threading.Lock()
+        self._encoded: dict[np.dtype[Any], tuple[Encoding, Encoded]] = {}
         rows = self._arranged(X)
         centred = centred or function.shift_invariant
-        self.centre = typical_row(rows.head) if centred else np.zeros(rows.head.shape[1])
+        self.centre = typical_row(rows.dense) if centred else np.zeros(rows.dense.shape[1])
         self.own = self._measured(rows, threads)
         largest = float(self.own.column_scales.max())
         far = function.growth is None and not largest <= _FARTHEST_FOR_PRODUCTS
@@ -65,88 +66,68 @@ class Prepared:
             )
         fits_float32 = not far and _FLOAT32_RANGE[0] < largest**2 < _FLOAT32_RANGE[1]
         self.fastest_dtype: np.dtype[Any] = np.dtype(np.float32 if fits_float32 else np.float64)
-        self.non_zeros, self.narrow = self.own.non_zeros, self._is_narrow()
+        self.non_zeros, self.prunable = self.own.non_zeros, self._is_prunable()
         self.cost = _FINISH_COST + self.non_zeros
-        if self.own.tail is not None:
-            shares = np.bincount(self.own.tail.indices) / X.shape[0]
-            self.cost += _TAIL_COST * (shares @ shares + shares.sum() / 256)
+        if self.own.sparse_part is not None:
+            shares = np.bincount(self.own.sparse_part.indices) / X.shape[0]
+            self.cost += _SPARSE_TERM_COST * (shares @ shares + shares.sum() / 256)
 
-    def _is_narrow(self) -> bool:
-        """Whether most kernel values are likely to be negligible, in a way that `regions` can find."""
-        count, features = self.own.head.shape
-        if not self.function.shift_invariant or self.own.tail is not None:
+    def _is_prunable(self) -> bool:
+        """Whether most kernel values are likely to be negligible, in a way that `pruning` can find."""
+        count, features = self.own.dense.shape
+        if not self.function.shift_invariant or self.own.sparse_part is not None:
             return False
-        if count < _NARROW_FROM_ROWS or not 0 < features <= _NARROW_UP_TO_FEATURES:
+        if count < _PRUNABLE_FROM_ROWS or not 0 < features <= _PRUNABLE_UP_TO_FEATURES:
             return False
-        return self.by_differences or bool(2 * np.count_nonzero(self.own.offsets < -_NARROW_BITS) > count)
+        return self.by_differences or bool(2 * np.count_nonzero(self.own.offsets < -_PRUNABLE_BITS) > count)
 
-    def on_lattice(self, threads: Threads) -> tuple[Lattice, Array] | None:
-        """The lattice and the packed rows, if the data is on one and wide enough to gain by it."""
+    def encoded(self, dtype: np.dtype[Any], threads: Threads) -> tuple[Encoding, Encoded]:
+        """The encoding for kernel values of this precision, and the rows in it."""
         with self._lock:
-            if self._packed is None:
-                self._packed = []
-                suits = HAS_PAIR_PRODUCTS and self.function.multiplies and self.own.tail is None
-                if suits and self.non_zeros >= _LATTICE_FROM and (lattice := Lattice.of(self.own.head, self.centre)):
-                    pairs, fits = lattice.pack(self.own.head, threads)
-                    self._packed = [(lattice, pairs)] * bool(fits.all())
-        return self._packed[0] if self._packed else None
+            if dtype not in self._encoded:
+                self._encoded[dtype] = encode(self, dtype, threads)
+            return self._encoded[dtype]
 
-    def side(self, X: Matrix, threads: Threads) -> Side:
+    def prepare(self, X: Matrix, threads: Threads) -> PreparedRows:
         """Prepare new rows to meet this data."""
         return self._measured(self._arranged(X), threads)
 
-    def _layout_of(self, X: Matrix, all_in_head: bool) -> Layout:
-        return Layout.of(X, all_in_head)
+    def _split_of(self, X: Matrix, all_dense: bool) -> FeatureSplit:
+        return FeatureSplit.of(X, all_dense)
 
-    def _arranged(self, X: Matrix) -> Rows:
+    def _arranged(self, X: Matrix) -> SplitRows:
         if self.function.needs_non_negative and X.size and X.min() < 0:
             raise ValueError("Negative values in data passed to the chi2 kernel, which is for counts and histograms.")
-        return self.layout.arrange(X)
+        return self.split.arrange(X)
 
     def _use_differences(self, X: Matrix, threads: Threads) -> bool:
-        layout = self._layout_of(X, True)
-        rows = layout.arrange(X)
-        if rows.tail is not None:
+        split = self._split_of(X, True)
+        rows = split.arrange(X)
+        if rows.sparse_part is not None:
             return False  # Too wide to hold densely. The rounding scales then keep the report honest.
-        self.layout, self.formula, self.scale, self.by_differences = layout, self.function.by_differences, 1.0, True
-        self.centre = np.zeros(rows.head.shape[1])
+        self.split, self.by_differences = split, True
+        self.formula, self.scale = self.function.by_differences, 1.0
+        self.centre = np.zeros(rows.dense.shape[1])
         self.own = self._measured(rows, threads)
         return True
 
-    def _measured(self, rows: Rows, threads: Threads) -> Side:
-        function, (count, features) = self.function, rows.head.shape
-        lengths, tail = np.zeros(count), rows.tail
+    def _measured(self, rows: SplitRows, threads: Threads) -> PreparedRows:
+        function, (count, features) = self.function, rows.dense.shape
+        lengths, sparse_part = np.zeros(count), rows.sparse_part
         ones = lengths + 1
         with np.errstate(over="ignore", invalid="ignore"):
-            if tail is not None:
-                tail.data *= self.scale
-                owners = np.arange(count).repeat(tail.indptr[1:] - tail.indptr[:-1])
-                lengths += np.bincount(owners, np.abs(tail.data) ** function.power, count)
-            if self.by_differences:  # Only features that no model row has can be in this tail.
-                return Side(rows.head, None, lengths, lengths, ones, ones, features)
-            measure = functools.partial(row_lengths, rows.head, self.centre, self.scale, function.power, lengths)
-            non_zeros = sum(threads.split(measure, count, 20 * rows.head.size)) / count
+            if sparse_part is not None:
+                sparse_part.data *= self.scale
+                owners = np.arange(count).repeat(sparse_part.indptr[1:] - sparse_part.indptr[:-1])
+                lengths += np.bincount(owners, np.abs(sparse_part.data) ** function.power, count)
+            if self.by_differences:  # Only features that no model row has can be in this sparse part.
+                return PreparedRows(rows.dense, None, lengths, lengths, ones, ones, features)
+            measure = functools.partial(row_lengths, rows.dense, self.centre, self.scale, function.power, lengths)
+            non_zeros = sum(threads.split(measure, count, 20 * rows.dense.size)) / count
             if function.growth is None:
                 offsets = lengths / -function.power
-                return Side(rows.head, tail, lengths, offsets, ones, 1 - offsets * math.log(2), non_zeros)
+                return PreparedRows(
+                    rows.dense, sparse_part, lengths, offsets, ones, 1 - offsets * math.log(2), non_zeros
+                )
             scales = np.sqrt(function.growth(lengths)) + 1e-150  # Never zero, so that they can divide.
-        return Side(rows.head, tail, lengths, np.zeros(count), scales, scales, non_zeros)
-
-
-class KernelOnFeatures:
-    """What every operator that computes its values from prepared rows can say of them, wherever it runs."""
-
-    def __init__(self, data: Prepared, dtype: np.dtype[Any] | None = None) -> None:
-        self.data, self.centre = data, data.centre
-        self.dtype = data.fastest_dtype if dtype is None else dtype
-        self.positive_definite = data.function.positive_definite
-        self.cost = data.cost * self.dtype.itemsize / 4
-
-    def diagonal(self, rows: Indices) -> Vector:
-        return self.data.function.diagonal(self.data.own.lengths[rows])
-
-    def rounding_scales(self) -> tuple[Vector, Vector]:
-        return self.data.own.row_scales, self.data.own.column_scales
-
-    def block_on_demand(self, rows: Indices) -> Gram | None:
-        return None
+        return PreparedRows(rows.dense, sparse_part, lengths, np.zeros(count), scales, scales, non_zeros)

@@ -1,7 +1,8 @@
-"""Skip the tiles of a narrow kernel whose rows and columns lie too far apart to count.
+"""Skip the tiles whose rows and columns lie too far apart to count, as most do at a large gamma.
 
 Rows and columns are put in the order of a k-d tree's leaves, so that each panel and each tile fits in a small box. The
-distance between two boxes then bounds every kernel value between them.
+distance between two boxes then bounds every kernel value between them, as in the dual-tree kernel summation of
+Gray and Moore (2000).
 """
 
 import numpy as np
@@ -19,9 +20,9 @@ _DEEPEST = 96  # Splits can peel off a few rows at a time for ever.
 
 
 @jit
-def order_by_region(head: Array, rows: Indices, leaf: int) -> Indices:
+def kd_tree_order(dense: Array, rows: Indices, leaf: int) -> Indices:
     """Places in `rows`, split again and again across the middle of their widest feature, down to `leaf` rows."""
-    order, features = np.arange(len(rows)), head.shape[1]
+    order, features = np.arange(len(rows)), dense.shape[1]
     stack, held = np.empty((_DEEPEST + 2, 3), np.int64), 1
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, len(rows), 0
     low, high = np.empty(features), np.empty(features)
@@ -31,7 +32,7 @@ def order_by_region(head: Array, rows: Indices, leaf: int) -> Indices:
         if stop - start <= leaf or depth == _DEEPEST:
             continue
         size = min(stop - start, max(_LEAST_SAMPLE, (stop - start) // _SAMPLE_ONE_IN))
-        _enclose(head, rows, order, start, stop, (stop - start) // size, low, high)
+        _enclose(dense, rows, order, start, stop, (stop - start) // size, low, high)
         widest = 0
         for feature in range(features):
             widest = feature if high[feature] - low[feature] > high[widest] - low[widest] else widest
@@ -39,7 +40,7 @@ def order_by_region(head: Array, rows: Indices, leaf: int) -> Indices:
         for place in range(start, stop):
             member = order[place]
             order[place], order[middle] = order[middle], member
-            middle += head[rows[member], widest] < cut
+            middle += dense[rows[member], widest] < cut
         if start < middle < stop:
             stack[held, 0], stack[held, 1], stack[held, 2] = start, middle, depth + 1
             stack[held + 1, 0], stack[held + 1, 1], stack[held + 1, 2] = middle, stop, depth + 1
@@ -48,13 +49,13 @@ def order_by_region(head: Array, rows: Indices, leaf: int) -> Indices:
 
 
 @jit
-def boxes(head: Array, rows: Indices, size: int) -> Array:
+def boxes(dense: Array, rows: Indices, size: int) -> Array:
     """The least and the greatest values of each `size` rows in turn, shaped (2, features, boxes)."""
-    features = head.shape[1]
+    features = dense.shape[1]
     ends, low, high = np.empty((2, features, -(-len(rows) // size))), np.empty(features), np.empty(features)
     order = np.arange(len(rows))
     for box in range(ends.shape[2]):
-        _enclose(head, rows, order, box * size, min((box + 1) * size, len(rows)), 1, low, high)
+        _enclose(dense, rows, order, box * size, min((box + 1) * size, len(rows)), 1, low, high)
         for feature in range(features):
             ends[0, feature, box], ends[1, feature, box] = low[feature], high[feature]
     return ends
@@ -62,14 +63,14 @@ def boxes(head: Array, rows: Indices, size: int) -> Array:
 
 @inlined
 def _enclose(
-    head: Array, rows: Indices, order: Indices, start: int, stop: int, step: int, low: Vector, high: Vector
+    dense: Array, rows: Indices, order: Indices, start: int, stop: int, step: int, low: Vector, high: Vector
 ) -> None:
     for feature in range(len(low)):
         low[feature], high[feature] = np.inf, -np.inf
     for place in range(start, stop, step):
         row = np.uint64(rows[order[place]])
         for feature in range(len(low)):
-            value = np.float64(head[row, feature])
+            value = np.float64(dense[row, feature])
             low[feature] = value if value < low[feature] else low[feature]
             high[feature] = value if value > high[feature] else high[feature]
 

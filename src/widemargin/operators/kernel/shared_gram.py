@@ -30,6 +30,7 @@ _CLASS_BLOCKS_FROM = 56  # With 10 classes, sharing took 1.15 times as long at a
 _CACHE_FROM = 100  # A cache also pays for touching fresh memory.
 _CLASS_ROWS_FROM = 300  # Row by row it took 1.23 times as long at a cost of 106, 1.04 at 216 and 0.87 at 416.
 _FEWEST_CLASSES = 4  # With fewer, a class's own block serves too few pairs to pay for being copied.
+_LARGEST_PAIR = 4000  # Rows. With pairs of 12,000, sharing saved 6% of the time and took 40% more memory.
 _LEAST_WORK = 2e7  # Multiply-adds in the Gram matrix of all the rows. Less is done before a store is set up.
 _FLOAT64 = np.dtype(np.float64)
 
@@ -48,24 +49,29 @@ class _Plan(NamedTuple):
 
 def _plan(data: Prepared, sizes: Sequence[int], budget: int) -> _Plan:
     # Very sparse rows take half as long to pack as their values take, however cheap those are.
-    pays = len(sizes) >= _FEWEST_CLASSES and (data.cost >= _CLASS_BLOCKS_FROM or data.own.tail is not None)
+    is_costly = data.cost >= _CLASS_BLOCKS_FROM or data.own.sparse_part is not None
     largest_pair = sum(sorted(sizes)[-2:])
+    pays = is_costly and len(sizes) >= _FEWEST_CLASSES and largest_pair <= _LARGEST_PAIR
     for_pairs = max(budget // 2, block_bytes(largest_pair, largest_pair, data.fastest_dtype))
     precisions, spare = [], budget
     for dtype in dict.fromkeys([data.fastest_dtype, _FLOAT64]) if pays else ():
         if (left := spare - _class_bytes(data, sizes, dtype)) >= for_pairs:
             precisions.append(dtype)
             spare = left
-    class_rows = data.cost >= _CLASS_ROWS_FROM and data.own.tail is None
+    class_rows = data.cost >= _CLASS_ROWS_FROM and data.own.sparse_part is None
     return _Plan(precisions, class_rows, data.cost >= _CACHE_FROM, spare)
 
 
 def _class_bytes(data: Prepared, sizes: Sequence[int], dtype: np.dtype[Any]) -> int:
     """For each class: its own block, and its features packed both as rows and as columns."""
     own = data.own
-    dense = sum(block_bytes(size + 2 * own.head.shape[1], size, dtype) for size in sizes)
+    dense = sum(block_bytes(size + 2 * own.dense.shape[1], size, dtype) for size in sizes)
     # Each batch of packed columns says where every rare feature's list starts.
-    return dense if own.tail is None else dense + 8 * own.tail.shape[1] * sum(size // BATCH + 1 for size in sizes)
+    return (
+        dense
+        if own.sparse_part is None
+        else dense + 8 * own.sparse_part.shape[1] * sum(size // BATCH + 1 for size in sizes)
+    )
 
 
 def shared(kernel: Kernel, members: Sequence[Indices], budget: int) -> Kernel:
@@ -185,7 +191,7 @@ class _OneClass:
     def __init__(self, kernel: ComputedKernel, rows: Indices) -> None:
         self.rows, self._kernel, self._lock = rows, kernel, threading.RLock()
         self._panels: Panels | None = None
-        self._columns: list[tiles.Columns] = []
+        self._columns: list[tiles.PackedColumns] = []
         self._gram: Gram | None = None
 
     def find(self, wanted: Indices) -> tuple[Indices, Array]:
@@ -200,7 +206,7 @@ class _OneClass:
                 self._panels = self._kernel.panels(self.rows, as_given=True)
             return self._panels
 
-    def columns(self) -> list[tiles.Columns]:
+    def columns(self) -> list[tiles.PackedColumns]:
         with self._lock:
             self._columns = self._columns or list(self._kernel.packed(self.rows))
             return self._columns

@@ -1,5 +1,6 @@
-"""The compiled loops behind every computed kernel value.
+"""The compiled loops behind every computed kernel value: K[rows, columns], stored or multiplied by weights.
 
+They follow the packed matrix product of Goto and van de Geijn (2008), with the kernel function applied to each tile.
 Rows are stored in *panels*: eight registers' worth of rows, feature by feature. Mostly-zero columns are lists of their
 non-zeros, each walked over a whole panel. Dense columns go six at a time over a quarter of a panel, which needs fewer
 loads. The resulting *tile* (columns × panel rows) stays in cache while the kernel function and the weighted sums pass
@@ -11,7 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.operators.blocks import PADDING_REGISTERS, ROW_GROUP
-from widemargin.operators.kernel.functions import add_term, kernel_value, term
+from widemargin.operators.kernel.encodings.choice import add_term, kernel_value
+from widemargin.operators.kernel.functions import term
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.jit import inlined, jit
 from widemargin.runtime.simd import (
@@ -33,23 +35,23 @@ GROUP, _GROUP_REGISTERS = ROW_GROUP, 2
 Compressed = tuple[Array, Array, Array]
 
 
-class Rows(NamedTuple):
+class PackedRows(NamedTuple):
     values: Array
     """Shaped (panels, features, lanes)."""
     offsets: Array
     names: Indices
-    """Each row's place in `tails`."""
-    tails: Compressed
+    """Each row's place in `sparse_parts`."""
+    sparse_parts: Compressed
 
 
-class Columns(NamedTuple):
+class PackedColumns(NamedTuple):
     values: Array
     places: Array
     """Where each value's feature starts in a panel. Empty for dense columns, whose groups go feature by feature."""
     lists: Array
     """Shaped (slices of the features, columns, 2): where each list starts and stops."""
     offsets: Array
-    tails: Compressed
+    sparse_parts: Compressed
     """By feature."""
     span: int
     """The columns in a tile: a multiple of GROUP."""
@@ -69,8 +71,8 @@ class Runs(NamedTuple):
 @jit
 def evaluate(
     formula: Any,
-    rows: Rows,
-    columns: Columns,
+    rows: PackedRows,
+    columns: PackedColumns,
     runs: Runs,
     sums: Array,
     slots: Indices,
@@ -97,8 +99,8 @@ def evaluate(
                 _listed_terms(formula, panels, panel, columns.values, columns.places, columns.lists, start, width, tile)
             else:
                 _dense_terms(formula, panels, panel, columns.values, start, width, tile)
-            if len(columns.tails[1]):
-                _add_tails(formula, rows.names, position, rows.tails, columns.tails, tile, lanes)
+            if len(columns.sparse_parts[1]):
+                _add_sparse_terms(formula, rows.names, position, rows.sparse_parts, columns.sparse_parts, tile, lanes)
             for column in range(width):
                 keep_rolled()
                 offsets = load(rows.offsets, position, _PANEL_REGISTERS) + columns.offsets[np.uint64(start + column)]
@@ -167,12 +169,12 @@ def _dense_terms(formula: Any, panels: Array, panel: int, values: Array, start: 
 
 
 @inlined
-def _add_tails(
-    formula: Any, names: Indices, position: int, row_tails: Any, column_tails: Any, tile: Array, lanes: int
+def _add_sparse_terms(
+    formula: Any, names: Indices, position: int, by_row: Any, by_feature: Any, tile: Array, lanes: int
 ) -> None:
     """Add the terms of rare features. The columns are listed by feature, so only shared features cost time."""
-    row_starts, features, row_values = row_tails
-    starts, columns, values = column_tails
+    row_starts, features, row_values = by_row
+    starts, columns, values = by_feature
     for lane in range(min(lanes, len(names) - position)):
         name = names[position + lane]
         for entry in range(np.uint64(row_starts[name]), np.uint64(row_starts[name + 1])):

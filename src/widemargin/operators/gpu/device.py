@@ -17,12 +17,12 @@ Tensor: TypeAlias = Any  # The type check runs without PyTorch.
 HOPPER = 9  # A generation is the major number of a compute capability.
 
 
-class Card:
+class Device:
     """Under Triton's interpreter, host memory stands in for the device's."""
 
     def __init__(self, index: int | None) -> None:
         self.interpreted = index is None
-        self.device = torch.device("cpu") if self.interpreted else torch.device("cuda", index)
+        self.torch_device = torch.device("cpu") if self.interpreted else torch.device("cuda", index)
         self.processors, self.shared_bytes, self.generation = 2, 2**18, HOPPER
         self._streams = threading.local()
         self._interpreter = threading.RLock()  # It keeps its state in globals.
@@ -33,11 +33,11 @@ class Card:
             self.generation = properties.major
 
     @staticmethod
-    def named(device: str) -> "Card":
+    def named(name: str) -> "Device":
         if triton.knobs.runtime.interpret:
-            return _card(None)
-        index = torch.device(device).index
-        return _card(torch.cuda.current_device() if index is None else index)
+            return _device(None)
+        index = torch.device(name).index
+        return _device(torch.cuda.current_device() if index is None else index)
 
     @contextmanager
     def session(self) -> Iterator[None]:
@@ -48,21 +48,21 @@ class Card:
             return
         try:
             if not hasattr(self._streams, "own"):
-                self._streams.own = torch.cuda.Stream(self.device)
+                self._streams.own = torch.cuda.Stream(self.torch_device)
             with torch.cuda.stream(self._streams.own):
                 yield
             self.wait()
         except triton.TritonError as error:
             raise DeviceError(
-                f"Triton {triton.__version__} cannot make widemargin's programs for the GPU {self.device} ({error}). "
-                "Upgrade PyTorch and Triton, or use device='cpu'."
+                f"Triton {triton.__version__} cannot make widemargin's programs for the GPU {self.torch_device} "
+                f"({error}). Upgrade PyTorch and Triton, or use device='cpu'."
             ) from error
         except RuntimeError as error:
             if "out of memory" not in str(error):  # PyTorch, the driver and Triton each have their own type for it.
                 raise
             raise MemoryError(
-                f"The GPU {self.device} ran out of memory. The data takes 12 bytes a value there. See what else uses "
-                "it with `nvidia-smi`, take fewer rows or features, or use device='cpu'."
+                f"The GPU {self.torch_device} ran out of memory. The data takes 12 bytes a value there. See what "
+                "else uses it with `nvidia-smi`, take fewer rows or features, or use device='cpu'."
             ) from error
 
     def lock(self) -> Any:
@@ -78,11 +78,11 @@ class Card:
         """A copy on the device. `array` may be changed as soon as this returns."""
         # from_numpy warns about read-only arrays, which it is not asked to write here.
         return torch.from_numpy(array if array.flags.writeable else _as_writable(array)).to(
-            self.device, non_blocking=True, copy=True
+            self.torch_device, non_blocking=True, copy=True
         )
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Tensor:
-        return torch.empty(shape, dtype=dtype, device=self.device)
+        return torch.empty(shape, dtype=dtype, device=self.torch_device)
 
     def receive(self, tensor: Tensor) -> Array:
         """A copy on the host, which is complete when the session ends."""
@@ -92,8 +92,8 @@ class Card:
 
 
 @functools.cache
-def _card(index: int | None) -> Card:
-    return Card(index)
+def _device(index: int | None) -> Device:
+    return Device(index)
 
 
 class _Writable:
