@@ -89,7 +89,7 @@ def assert_nothing_left(client):
 
 def at_round(monkeypatch, number, action):
     """Act just before a round, or with no number while shards are made. The returned list shows whether it came."""
-    owner, name = (Placement, "_survey") if number is None else (ShardedRows, "ask")
+    owner, name = (Placement, "_find_blocks") if number is None else (ShardedRows, "ask")
     method, calls, acted = getattr(owner, name), itertools.count(), []
 
     def counted(self, given):
