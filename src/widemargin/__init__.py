@@ -74,7 +74,8 @@ def _imported(module: str) -> Any:
 
 def _new(name: str) -> Any:
     """An empty object of one of our saved classes. Pickles name this function, so it may never move."""
-    state = _imported("runtime.state")
+    from widemargin.runtime import state
+
     if name not in state.SAVED_CLASSES:
         raise ValueError(f"This pickle holds a {name} from a newer widemargin. Upgrade widemargin to open it.")
     return object.__new__(state.saved_class(name))

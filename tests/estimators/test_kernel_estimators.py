@@ -144,6 +144,15 @@ def test_the_weights_of_each_pair_stay_sparse(kind, rows, options, monkeypatch):
     np.testing.assert_allclose(wide.margin_, expected.margin_, rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore::widemargin.DegenerateModelWarning")
+@pytest.mark.parametrize("rows", [30, 2400])
+def test_wide_rows_with_no_values_give_no_weights(rows):
+    X = sparse.csr_array((rows, 2**20))
+    model = SVC(kernel="linear").fit(X, np.arange(rows) % 3 > 0)
+    assert (model.coef_.shape, model.coef_.nnz) == ((1, 2**20), 0)
+    assert model.predict(X).all()
+
+
 @pytest.mark.parametrize("kind", FAMILY)
 def test_fit_on_one_storage_and_predict_on_the_other(kind):
     X, y = data_for(kind, 700)

@@ -4,6 +4,7 @@ A state is an object's attributes without its caches. A release that renames or 
 `STATE_VERSION` and converts older states in the class's `_upgrade`, so that every saved model keeps opening.
 """
 
+import sys
 from collections.abc import Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
@@ -40,7 +41,7 @@ class Versioned:
     def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
         if not is_listed(self):  # A user's subclass is found by its module, like any other class.
             return super().__reduce_ex__(protocol)
-        return import_module("widemargin")._new, (type(self).__name__,), self.__getstate__()
+        return sys.modules["widemargin"]._new, (type(self).__name__,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**state_of(self), _VERSION_KEY: STATE_VERSION}
@@ -54,6 +55,7 @@ class Versioned:
         """Convert the attributes that were restored from a state of this earlier version."""
 
 
+@cache
 def saved_class(name: str) -> Any:
     return getattr(import_module(SAVED_CLASSES[name]), name)
 

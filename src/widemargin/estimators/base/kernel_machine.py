@@ -20,7 +20,7 @@ from widemargin.model.coefficients import by_pair, pack
 from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.hyperplanes import stack_hyperplanes
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
-from widemargin.operators.cluster.rows import ShardedRows, holds_sparse
+from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
@@ -145,7 +145,10 @@ class KernelMachine(Versioned, BaseEstimator):
         return X
 
     def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        self._adopt(_joined(X, problems, models, self.tol))
+        self._adopt(function := _joined(X, problems, models, self.tol))
+        if sparse.issparse(function.vectors) and function.kernel.has_features:
+            for name in self.__dict__.keys() & {"support_vectors_", "dual_coef_", "coef_"}:
+                self.__dict__[name] = _sparse_like_scikit_learn(self.__dict__[name])
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
         self.report_ = combine([model.report for model in models], seconds)
         self.fit_status_ = int(self.report_.status != "converged")
@@ -221,22 +224,21 @@ def fit_in_turn(estimators: Sequence[KernelMachine], title: str, X: Any, y: Any,
 
 
 def _joined(X: Any, problems: OneVsOne, models: Sequence[BinaryModel], tol: float) -> DecisionFunction:
-    """The decision function of all the pairs' models, stored as X is."""
+    """The decision function of all the pairs' models."""
     kernel = problems.data.choice
     classes = 1 if problems.classes is None else len(problems.classes)
     labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
     support, dual_coef, n_support = pack([(model.rows, model.beta) for model in models], labels, classes)
-    in_storage = _sparse_like_scikit_learn if holds_sparse(X) and kernel.has_features else np.asarray
     if kernel.has_features:
-        vectors = in_storage(_in_float64(X, support))
+        vectors = _in_float64(X, support)
     else:
         vectors = take_rows(X, support) if callable(kernel.kernel) else np.empty((0, 0))
     coef = None
     if kernel.kernel == "linear":
         known = [model.coef for model in models]
-        coef = in_storage(stack_hyperplanes(known, lambda: by_pair(dual_coef, n_support), vectors))
+        coef = stack_hyperplanes(known, lambda: by_pair(dual_coef, n_support), vectors)
     intercepts = np.array([model.intercept for model in models])
-    return DecisionFunction(kernel, vectors, support, n_support, in_storage(dual_coef), intercepts, tol, coef)
+    return DecisionFunction(kernel, vectors, support, n_support, dual_coef, intercepts, tol, coef)
 
 
 def _in_float64(X: Any, rows: Array) -> Any:

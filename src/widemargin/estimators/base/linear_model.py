@@ -55,18 +55,13 @@ class LinearModel(Versioned, BaseEstimator):
         return self
 
     def _fitted_function(self) -> DecisionFunction:
-        """The model as one value. `_scores` does without it: building one takes as long as scoring a row."""
+        """The model as one value. `_scores` does without it, so that a prediction copies no weights."""
         check_is_fitted(self)
-        n_classes = len(getattr(self, "classes_", [None]))
-        coef = (
-            sparse.csr_array(self.coef_.reshape(-1, self.coef_.shape[-1]))
-            if sparse.issparse(self.coef_)
-            else self._weights()
-        )
+        n_classes = len(self.classes_) if hasattr(self, "classes_") else 1
+        coef = self.coef_.reshape(-1, self.coef_.shape[-1]).tocsr() if sparse.issparse(self.coef_) else self._weights()
         intercepts = np.full(coef.shape[0], self.intercept_, np.float64)
-        return DecisionFunction.of_hyperplanes(
-            flip_if_binary(coef, n_classes), flip_if_binary(intercepts, n_classes), n_classes
-        )
+        coef, intercepts = flip_if_binary(coef, n_classes), flip_if_binary(intercepts, n_classes)
+        return DecisionFunction.of_hyperplanes(coef, intercepts, n_classes)
 
     def _scores(self, X: Any, winners: bool = False) -> Array:
         """Each row's score on each hyperplane or, with `winners`, the place of its class."""
