@@ -32,8 +32,8 @@ from widemargin import SVC, SVCCV, SVR, SVRCV, BudgetSVC, LinearSVC, LinearSVR, 
 from widemargin.estimators.search.cross_validation import CrossValidation
 from widemargin.operators.cluster.placement import Placement
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.solvers.linear import sharded_lasso
 from widemargin.training.reductions import low_rank
+from widemargin.training.thresholds import Thresholds, using
 
 pytestmark = pytest.mark.xdist_group("cluster")
 TOL = 1e-5
@@ -149,10 +149,42 @@ def test_a_joint_problem_starts_from_the_last_fit(client, classes):
         assert model.set_params(max_time=1e-9).fit(X, y).report_.primal == pytest.approx(best, rel=1e-9)
 
 
-def test_more_weights_than_an_l1_step_can_move(client, monkeypatch):
-    monkeypatch.setattr(sharded_lasso, "WIDEST_FACTOR", 8)
+def test_more_weights_than_an_l1_step_can_move(client):
     X, y = blob(900, 20)
-    assert_same_optimum(LinearSVC(penalty="l1", tol=TOL).fit(ragged(X), y), X, y)
+    model = LinearSVC(penalty="l1", tol=TOL)
+    steps_on_all = model.fit(ragged(X), y).n_iter_
+    with using(Thresholds(factor_columns=8)):
+        model.fit(ragged(X), y)
+    assert model.n_iter_ > steps_on_all
+    assert_same_optimum(model, X, y)
+
+
+RARE_NOISE = by_class(blob(3000, 3)[0], np.random.default_rng(1).random(3000) < 0.1)
+MOSTLY_CONSTANT = by_class(blob(3000, 3)[0], 7.0 + (np.random.default_rng(1).random(3000) < 0.1))
+
+
+@pytest.mark.parametrize(
+    ("model", "data"),
+    [
+        (LinearSVC(loss="hinge"), RARE_NOISE),
+        (LinearSVC(penalty="l1", C=1e-5), RARE_NOISE),
+        (LinearSVR(epsilon=100), wave(100)),
+        (LinearSVR(), MOSTLY_CONSTANT),
+    ],
+)
+def test_a_degenerate_linear_model_says_so(client, model, data):
+    for X in data[0], ragged(data[0]):
+        with pytest.warns(widemargin.DegenerateModelWarning):
+            assert model.fit(X, data[1]).report_.degenerate
+
+
+def test_shards_start_from_samples_within_the_budget_of_steps(client):
+    X, y = blob(30_000, 5)
+    model = LinearSVC(loss="hinge")
+    with using(Thresholds(sampled_hessian_work=0)):
+        assert model.fit(ragged(X), y).report_.route == ("sample", "newton")
+        with pytest.warns(ConvergenceWarning, match="max_iter"):
+            assert model.set_params(max_iter=2).fit(ragged(X), y).n_iter_ == 2
 
 
 @pytest.mark.parametrize("options", [{}, {"penalty": "l1"}], ids=str)

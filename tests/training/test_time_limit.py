@@ -27,7 +27,7 @@ def many_classes(classes, rows_each):
 def overdue(monkeypatch):
     """Any limit is long past, and a solver that starts all the same fails the test."""
     monkeypatch.setattr(job, "_GRACE", -1e6)
-    for module, name in (refinement, "solve"), (Batch, "solve"), (fold_path, "solve_path"), (linear, "_run"):
+    for module, name in (refinement, "solve"), (Batch, "solve"), (fold_path, "solve_path"), (linear, "run_routes"):
         monkeypatch.setattr(module, name, lambda *_: pytest.fail("a problem was begun"))
 
 

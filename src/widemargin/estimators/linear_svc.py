@@ -9,16 +9,14 @@ from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
 from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightest
 from widemargin.estimators.base.mixins import Classifier
-from widemargin.estimators.base.on_cluster import check_columns, common_weight, placed
 from widemargin.estimators.base.parameters import InvalidParameterError, check_parameters, one_of
 from widemargin.estimators.base.rollback import all_or_nothing
 from widemargin.estimators.base.shortfall import warn_of_shortfall
-from widemargin.estimators.base.validation import check_labels, check_rows, check_weights, class_weights
-from widemargin.operators.cluster.shard import is_collection
+from widemargin.estimators.base.validation import check_labels, class_weights
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.job import Job, running
-from widemargin.training import linear_sharded
-from widemargin.training.multiclass.one_vs_rest import fit_crammer_singer, fit_one_against_rest
+from widemargin.runtime.job import running
+from widemargin.training.multiclass.crammer_singer import fit_crammer_singer
+from widemargin.training.multiclass.one_vs_rest import fit_one_vs_rest
 
 _RULES = LINEAR_RULES | {
     "penalty": one_of("l1", "l2"),
@@ -137,34 +135,18 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
         check_parameters(self, _RULES)
         if self.multi_class == "ovr":
             self._refuse_unsupported(self.penalty)
-        with all_or_nothing(self), running("LinearSVC", self.n_jobs, self.max_time, self.verbose) as job:
-            (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
+        with (
+            all_or_nothing(self),
+            running("LinearSVC", self.n_jobs, self.max_time, self.verbose) as job,
+            self._training_rows(X, y, sample_weight, job, labels=True) as rows,
+        ):
+            count = len(self.classes_)
+            factors = class_weights(self.class_weight, self.classes_, np.arange(count), rows.class_totals)
+            warm = self._last_fit(1 if count == 2 else count)
+            fit = fit_one_vs_rest if self.multi_class == "ovr" else fit_crammer_singer
+            self._keep(*fit(rows, factors, self._options(self.penalty), job, warm))
         warn_of_shortfall(self, self.report_)
         return self
-
-    def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
-        X = check_rows(self, X, reset=True)
-        self.classes_, labels = check_labels(self, y, X.shape[0])
-        weights = check_weights(sample_weight, X.shape[0])
-        factors = class_weights(self.class_weight, self.classes_, labels, weights)
-        warm = self._last_fit(1 if len(self.classes_) == 2 else len(self.classes_), X)
-        fit = fit_one_against_rest if self.multi_class == "ovr" else fit_crammer_singer
-        options = self._options(self.penalty)
-        self._keep(*fit(X, labels, self.C * weights, factors, options, job, warm, self.warm_start))
-
-    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
-        with placed(X, y, sample_weight, job) as rows:
-            check_rows(self, rows, reset=True)
-            self.classes_, totals = check_columns(self, rows, y, sample_weight, labels=True)
-            factors = class_weights(self.class_weight, self.classes_, np.arange(len(totals)), totals)
-            C, warm = (
-                self.C * common_weight(sample_weight),
-                self._last_fit(1 if len(totals) == 2 else len(totals), rows),
-            )
-            fit = (
-                linear_sharded.fit_one_against_rest if self.multi_class == "ovr" else linear_sharded.fit_crammer_singer
-            )
-            self._keep(*fit(rows, self.classes_, totals, C, factors, self._options(self.penalty), job, warm))
 
     @lazy_on_dask
     def decision_function(self, X: Any) -> Array:

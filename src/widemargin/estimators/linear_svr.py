@@ -5,16 +5,12 @@ from typing import Any, Self
 from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.estimators.base.linear_model import LINEAR_RULES, LinearModel
 from widemargin.estimators.base.mixins import Regressor
-from widemargin.estimators.base.on_cluster import check_columns, common_weight, placed
 from widemargin.estimators.base.parameters import check_parameters, one_of
 from widemargin.estimators.base.rollback import all_or_nothing
 from widemargin.estimators.base.shortfall import warn_of_shortfall
-from widemargin.estimators.base.validation import check_rows, check_targets, check_weights
-from widemargin.operators.cluster.shard import is_collection
 from widemargin.runtime.arrays import Vector
-from widemargin.runtime.job import Job, running
-from widemargin.training import linear_sharded
-from widemargin.training.multiclass.one_vs_rest import fit_regression
+from widemargin.runtime.job import running
+from widemargin.training.linear_regression import fit_regression
 
 _RULES = LINEAR_RULES | {"loss": one_of("epsilon_insensitive", "squared_epsilon_insensitive")}
 
@@ -99,24 +95,15 @@ class LinearSVR(Regressor, LinearModel):
         """
         check_parameters(self, _RULES)
         self._refuse_unsupported("l2")
-        with all_or_nothing(self), running("LinearSVR", self.n_jobs, self.max_time, self.verbose) as job:
-            (self._fit_on_cluster if is_collection(X) else self._fit_here)(X, y, sample_weight, job)
+        with (
+            all_or_nothing(self),
+            running("LinearSVR", self.n_jobs, self.max_time, self.verbose) as job,
+            self._training_rows(X, y, sample_weight, job, labels=False) as rows,
+        ):
+            self._keep(*fit_regression(rows, float(self.epsilon), self._options(), job, self._last_fit(1)))
             self.coef_ = self.coef_[0]
         warn_of_shortfall(self, self.report_)
         return self
-
-    def _fit_here(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
-        X = check_rows(self, X, reset=True)
-        targets, costs = check_targets(self, y, X.shape[0]), self.C * check_weights(sample_weight, X.shape[0])
-        options, warm = self._options(), self._last_fit(1, X)
-        self._keep(*fit_regression(X, targets, costs, float(self.epsilon), options, job, warm, self.warm_start))
-
-    def _fit_on_cluster(self, X: Any, y: Any, sample_weight: Any, job: Job) -> None:
-        with placed(X, y, sample_weight, job) as rows:
-            check_rows(self, rows, reset=True)
-            check_columns(self, rows, y, sample_weight, labels=False)
-            C, warm = self.C * common_weight(sample_weight), self._last_fit(1, rows)
-            self._keep(*linear_sharded.fit_regression(rows, C, float(self.epsilon), self._options(), job, warm))
 
     @lazy_on_dask
     def predict(self, X: Any) -> Vector:

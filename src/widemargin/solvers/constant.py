@@ -8,14 +8,14 @@ import numpy as np
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.report import Report
 
-_ROUNDING = 1e-12
+ROUNDING = 1e-12
 _NEARLY_SOLVED = 1e-3  # With a wider gap, a high loss may be the solver's fault.
 
 
 def may_be_constant(report: Report) -> bool:
     """A quick first test. If the optimum is w = 0, the gap covers the whole of the norm."""
     solved = report.status == "converged" or (report.status == "stalled" and (report.gap or 0.0) < _NEARLY_SOLVED)
-    return solved and report.norm <= 2 * (report.primal - report.dual) + _ROUNDING * report.primal
+    return solved and report.norm <= 2 * (report.primal - report.dual) + ROUNDING * report.primal
 
 
 def beats_constant(loss: float, linear: Vector, lower: Vector, upper: Vector, fit_intercept: bool) -> bool:
@@ -26,4 +26,4 @@ def beats_constant(loss: float, linear: Vector, lower: Vector, upper: Vector, fi
         place = np.searchsorted(np.cumsum((upper - lower)[order]), -lower.sum())
         intercept = linear[order[min(int(place), len(order) - 1)]]
     residuals = linear - intercept
-    return bool(loss < np.maximum(residuals * upper, residuals * lower).sum() * (1 - _ROUNDING))
+    return bool(loss < np.maximum(residuals * upper, residuals * lower).sum() * (1 - ROUNDING))

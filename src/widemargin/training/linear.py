@@ -1,187 +1,212 @@
-"""Choose a linear solver by the shape of the data."""
+"""Solve one linear problem, along the routes that `routes.choose_linear` gives it."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from widemargin.operators.features.products import BLAS_SPEEDUP, Features
-from widemargin.runtime.arrays import Indices
+from widemargin.operators.features.products import Features
+from widemargin.operators.parts import OnePart, Parts
+from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.crammer_singer import newton as joint_newton
+from widemargin.solvers.linear import augmented_lagrangian
 from widemargin.solvers.linear.crammer_singer.block_descent import solve_by_blocks
-from widemargin.solvers.linear.crammer_singer.problem import CrammerSinger
-from widemargin.solvers.linear.l1.proximal_newton import solve_lasso
-from widemargin.solvers.linear.l2.compiled import solve_in_a_burst
+from widemargin.solvers.linear.crammer_singer.lagrangian import CrammerSingerLagrangian
+from widemargin.solvers.linear.crammer_singer.part import CrammerSingerPart
+from widemargin.solvers.linear.crammer_singer.problem import CrammerSingerProblem
+from widemargin.solvers.linear.duals import DualPart
+from widemargin.solvers.linear.l1 import proximal_newton
+from widemargin.solvers.linear.l1.compiled import improve_compiled
+from widemargin.solvers.linear.l1.part import L1Part
+from widemargin.solvers.linear.l2.compiled import solve_compiled
 from widemargin.solvers.linear.l2.coordinate_descent import solve_by_coordinates
-from widemargin.solvers.linear.l2.newton import WIDEST_FACTOR, solve_by_newton
-from widemargin.solvers.linear.problem import POLISH, Goal, LinearProblem, Point, SolverState
+from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian
+from widemargin.solvers.linear.l2.part import L2Part
+from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.state import NO_ALPHA, Point, SolverState, Tolerance
+from widemargin.solvers.linear.summary import Summary
 from widemargin.solvers.report import Report
-from widemargin.training.reductions.qr_basis import can_rotate, rotate
+from widemargin.solvers.stopping import POLISH, SMALL
+from widemargin.training.reductions.qr_basis import rotate
+from widemargin.training.routes import LinearRoute, choose_linear, choose_newton
+from widemargin.training.thresholds import Thresholds
 
-SMALL_ROWS = 500
+AnyProblem: TypeAlias = LinearProblem | CrammerSingerProblem
+
 # Two fits differ by as much as their gaps. Whoever asks for less than the default compares them, so gets a digit more.
 _USUAL_GAP = 1e-4
-# Coordinate descent needs at least about this many passes' work, and is given up after this many.
-_FEWEST_PASSES, _MOST_PASSES = 40, 600
-_NEGLIGIBLE_WORK = 1e7
-_SAMPLE_ROWS_A_COLUMN, _SAMPLE_STRIDE, _SAMPLE_GAP, _SAMPLE_STEPS = 10, 16, 0.05, 12
-_LEAST_SAMPLED_WORK = 1e6
-
-
-def new_search(features: Features, goal: Goal, unit: float, max_iter: int | None, job: Job) -> SolverState:
-    """A search that polishes a small problem. `unit` is the size of the scores."""
-    if not np.isfinite(features.typical_square):
-        raise ValueError("The rows' squared norms overflow float64. Scale the features.")
-    small = features.size <= SMALL_ROWS
-    fine = replace(goal, gap=goal.gap / 10) if POLISH < goal.gap < _USUAL_GAP else goal
-    aim = Goal(min(goal.gap, POLISH), min(goal.violation, POLISH * unit)) if small else fine
-    return SolverState(goal, aim, max_iter, job)
+_SAMPLE_TOLERANCE = Tolerance(0.05)
+_SAMPLE_STEPS = 12
+# Multiples of this prime, Knuth's for hashing, pick distinct rows that follow no period in the data.
+_SCATTERING_PRIME = 2654435761
 
 
 def solve(
-    features: Features, problem: LinearProblem, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
-) -> tuple[Point, Report]:
-    """Solve to the goal, and a small problem far beyond it."""
-    # Targets far from zero would cancel in the dual objective.
-    offset = 0.0
-    if problem.free_intercept and not problem.side[0]:
-        low, high, middle = problem.target.min(), problem.target.max(), features.size // 2
-        in_tube = high - low <= 2 * problem.epsilon  # The start is then the answer.
-        offset = float((low + high) / 2 if in_tube else np.partition(problem.target, middle)[middle])
-        problem, start = replace(problem, target=problem.target - offset), start and _shifted(start, -offset)
-    search = new_search(features, goal, problem.unit, max_iter, job)
-    with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
-        _run(features, problem, search, start)
-        if problem.free_intercept and search.converged and features.size <= SMALL_ROWS:
-            offset += _to_middle(features, problem, search.point)
-    return _shifted(search.point, offset), search.report()
-
-
-def solve_l1(
-    features: Features, problem: LinearProblem, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
-) -> tuple[Point, Report]:
-    """As `solve`, with ‖w‖₁ for the norm term."""
-    search = new_search(features, goal, 1.0, max_iter, job)
-    with np.errstate(all="ignore"):
-        solve_lasso(features, problem, search, start)
-    return search.point, search.report()
-
-
-def solve_multiclass(
-    problem: CrammerSinger, goal: Goal, max_iter: int | None, job: Job, start: Point | None = None
-) -> tuple[Point, Report]:
-    """As `solve`, for Crammer and Singer's problem."""
-    features, n_classes = problem.features, problem.n_classes
-    search = new_search(features, goal, 1.0, max_iter, job)
-
-    def newton(rows: Features, at: Point | None) -> None:
-        joint_newton.solve_by_newton(replace(problem, features=rows), search, at)
-
-    with np.errstate(all="ignore"):
-        problem.certify(problem.origin.w, problem.origin.share, search)
-        if start is not None:
-            problem.certify(start.w, start.share, search)
-        width = n_classes * (features.size if _is_wide(features) else features.width)
-        if allowance := _coordinate_allowance(n_classes * features.size * features.row_work, width, 50):
-            solve_by_blocks(problem, search, search.point, allowance)
-        elif start is None and (drawn := _sample(features, n_classes)):
-            sample, rough = problem.restrict(drawn[0]), _rough_search(job)
-            joint_newton.solve_by_newton(replace(sample, cost=drawn[1] * sample.cost), rough, None)
-            problem.certify(rough.point.w, problem.origin.share, search)
-        if not search.finished:
-            _newton(features, problem.free_intercept, newton, search, search.point)
-    return search.point, search.report()
-
-
-def _coordinate_allowance(one_pass: float, width: int, steps: int) -> float:
-    """The work that coordinate descent may try before Newton's method, which would factor that many times."""
-    factors = steps * width**2 * (width / 6 / BLAS_SPEEDUP + 3) if width <= WIDEST_FACTOR else np.inf
-    allowance = min(factors / 2, _MOST_PASSES * one_pass)
-    return allowance if allowance > max(_FEWEST_PASSES * one_pass, _NEGLIGIBLE_WORK) else 0.0
-
-
-def _shifted(point: Point, offset: float) -> Point:
-    return Point(np.append(point.w[:-1], point.w[-1] + offset), point.share)
-
-
-def _to_middle(features: Features, problem: LinearProblem, point: Point) -> float:
-    """With no row on the margin, a whole interval of intercepts is optimal. This is the way to its middle."""
-    sizes = np.abs(point.share)
-    if np.count_nonzero((sizes > 1e-6) & (sizes < problem.cap - 1e-6)):
-        return 0.0
-    duals = Duals(features, problem, point.share)
-    low, high = duals.intercept_interval(duals.residual_at(point.w))
-    return (low + high) / 2 if -np.inf < low < high - POLISH < np.inf else 0.0
-
-
-def _run(features: Features, problem: LinearProblem, search: SolverState, start: Point | None) -> None:
-    width = features.size if _is_wide(features) else features.width
-    one_pass, steps = features.size * features.row_work, 10 if problem.squared else 50
-    if allowance := _coordinate_allowance(one_pass, width, steps):
-        solve_by_coordinates(features, problem, search, start, allowance)
-        if search.finished:
-            return
-        start = search.point
-    elif start is None:
-        start = from_sample(features, problem, search.job)
-    _newton(features, problem.free_intercept, lambda rows, at: _take_steps(rows, problem, search, at), search, start)
-
-
-def _take_steps(features: Features, problem: LinearProblem, search: SolverState, start: Point | None) -> None:
-    earlier = getattr(search, "point", None)
-    start = solve_in_a_burst(features, problem, search, start)
-    if getattr(search, "point", None) is earlier or not search.finished:
-        solve_by_newton(features, problem, search, start)
-
-
-def from_sample(features: Features, problem: LinearProblem, job: Job) -> Point | None:
-    """A start from a rough fit to some of the rows, which spares the first and dearest steps on all of them."""
-    if not (drawn := _sample(features, 1)):
-        return None
-    (places, scale), rough = drawn, _rough_search(job)
-    sample = replace(
-        problem, target=problem.target[places], cost=scale * problem.cost[places], side=problem.side[places]
-    )
-    _take_steps(features.restrict(places), sample, rough, None)
-    return Point(rough.point.w, np.empty(0))
-
-
-def _sample(features: Features, planes: int) -> tuple[Indices, float] | None:
-    """Some of the rows and a factor on their costs, if a fit to them would save work."""
-    count = max(_SAMPLE_ROWS_A_COLUMN * features.width, features.size // _SAMPLE_STRIDE, 1000)
-    if 5 * count > features.size or planes * features.size * features.outer_work < _LEAST_SAMPLED_WORK:
-        return None
-    # With few rows a column, the full costs would overfit the sample.
-    scale = min(features.size / count, max(1.0, count / features.width / 30))
-    return np.sort(np.arange(count) * 2654435761 % features.size), scale
-
-
-def _rough_search(job: Job) -> SolverState:
-    return SolverState(Goal(_SAMPLE_GAP), Goal(_SAMPLE_GAP), _SAMPLE_STEPS, job.part(0.0))
-
-
-def _is_wide(features: Features) -> bool:
-    return 1.5 * features.size < features.width - 1 and can_rotate(features)
-
-
-def _newton(
     features: Features,
-    free_intercept: bool,
-    solver: Callable[[Features, Point | None], None],
-    search: SolverState,
+    problem: AnyProblem,
+    tolerance: Tolerance,
+    max_iter: int | None,
+    job: Job,
+    thresholds: Thresholds,
+    start: Point | None = None,
+) -> tuple[Point, Report]:
+    """Solve a local problem to the tolerance, and a small one far beyond it."""
+    level = 0.0
+    if isinstance(problem, LinearProblem) and problem.is_regression and problem.free_intercept:
+        level = target_level(problem.target, problem.epsilon)
+        problem = replace(problem, target=problem.target - level)
+        start = start and _raised(start, -level)
+    summary = problem.summary(features)
+    state = new_state(summary, tolerance, max_iter, job)
+    routes = choose_linear(summary, thresholds, local=True, warm=start is not None)
+    with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
+        run_routes(routes, OnePart(part_of(features, problem)), summary, state, thresholds, start)
+        is_polished = state.converged and features.size <= SMALL
+        if is_polished and isinstance(problem, LinearProblem) and problem.free_intercept and not problem.l1:
+            level += _to_middle_intercept(features, problem, state.point)
+    return _raised(state.point, level) if level else state.point, state.report()
+
+
+def target_level(targets: Vector, epsilon: float) -> float:
+    """What to subtract from the targets, since those far from zero would cancel in the dual objective."""
+    low, high, middle = targets.min(), targets.max(), len(targets) // 2
+    if high - low <= 2 * epsilon:  # The tube about it then holds them all, and the start is the answer.
+        return float(low + high) / 2
+    return float(np.partition(targets, middle)[middle])
+
+
+def new_state(summary: Summary, tolerance: Tolerance, max_iter: int | None, job: Job) -> SolverState:
+    """A state that polishes a small problem."""
+    if not math.isfinite(summary.typical_square):
+        raise ValueError("The rows' squared norms overflow float64. Scale the features.")
+    polish = tolerance
+    if summary.size <= SMALL:
+        polish = Tolerance(min(tolerance.gap, POLISH), min(tolerance.violation, POLISH * summary.score_scale))
+    elif POLISH < tolerance.gap < _USUAL_GAP:
+        polish = replace(tolerance, gap=tolerance.gap / 10)
+    return SolverState(tolerance, polish, max_iter, job)
+
+
+def part_of(features: Features, problem: AnyProblem) -> L2Part | L1Part | CrammerSingerPart:
+    if isinstance(problem, CrammerSingerProblem):
+        return CrammerSingerPart(features, problem)
+    return L1Part(features, problem) if problem.l1 else L2Part(features, problem)
+
+
+def run_routes(
+    routes: tuple[LinearRoute, ...],
+    parts: Parts[Any],
+    summary: Summary,
+    state: SolverState,
+    thresholds: Thresholds,
     start: Point | None,
 ) -> None:
-    """Newton's method, in a basis of the rows if that is narrower, or if it stalls on the columns as they are."""
-    if not _is_wide(features):
-        search.idle_rounds = 0
-        solver(features, start)
-        if search.converged or search.exhausted() or not np.isfinite(search.bounds.primal) or not can_rotate(features):
-            return
-        start = None
-    search.idle_rounds = 0
-    rotation, earlier = rotate(features, free_intercept), getattr(search, "point", None)
-    solver(rotation.features, start and rotation.forward(start))
-    if search.point is not earlier:
-        search.point = rotation.back(search.point)
+    """Leave the best point found in `state`. The parts, from `part_of`, must be new."""
+    if summary.form.kind == "l1":
+        _run_l1_routes(routes, parts, summary, state, thresholds, start)
+        return
+    is_joint = summary.form.kind == "crammer_singer"
+    local: Any = parts.local  # Only Newton's method is ever chosen for a cluster.
+    for name, limit in routes:
+        if name in ("sample", "compiled newton") and state.exhausted():  # Neither would leave a point.
+            continue
+        state.take_route(name)
+        if name == "coordinate descent":
+            descend = solve_by_blocks if is_joint else solve_by_coordinates
+            descend(local.features, local.problem, summary, state, start, limit)
+            if state.finished:
+                return
+            start = state.point
+        elif name == "sample":
+            take, steps_left = local.features.restrict, state.budget.left
+            start, steps = fit_sample(take, local.problem, summary, limit, steps_left, state.job, thresholds)
+            state.spend(steps)
+        elif name == "compiled newton":
+            earlier = state.point
+            start = solve_compiled(local.features, local.problem, summary, state, start, limit)
+            if state.point is not earlier and state.finished:
+                return
+        elif name == "qr basis":
+            _solve_in_qr_basis(local.features, local.problem, state, thresholds, start)
+        else:
+            lagrangian = CrammerSingerLagrangian if is_joint else L2Lagrangian
+            augmented_lagrangian.minimise(lagrangian(parts, summary, factorised=name == "newton"), state, start)
+            if state.converged or state.exhausted() or not math.isfinite(state.bounds.primal):
+                return
+            start = None  # A point at which Newton's method has stalled is a poor start.
+
+
+def _run_l1_routes(
+    routes: tuple[LinearRoute, ...],
+    parts: Parts[Any],
+    summary: Summary,
+    state: SolverState,
+    thresholds: Thresholds,
+    start: Point | None,
+) -> None:
+    w = proximal_newton.first_weights(parts, summary, start)
+    cold = start is None
+    local: Any = parts.local
+    for name, limit in routes:
+        if name == "proximal newton":
+            state.take_route(name)
+            proximal_newton.minimise(parts, summary, state, w, cold, thresholds.factor_columns)
+        elif not state.exhausted():
+            state.take_route(name)
+            improve_compiled(local, summary, state, w, limit)
+            cold = False
+
+
+def _by_newton(
+    features: Features, problem: AnyProblem, state: SolverState, thresholds: Thresholds, start: Point | None
+) -> None:
+    summary, parts = problem.summary(features), OnePart(part_of(features, problem))
+    run_routes(choose_newton(summary, thresholds), parts, summary, state, thresholds, start)
+
+
+def fit_sample(
+    take: Callable[[Indices], Features],
+    problem: AnyProblem,
+    summary: Summary,
+    rows: int,
+    max_iter: int | None,
+    job: Job,
+    thresholds: Thresholds,
+) -> tuple[Point, int]:
+    """A start from a rough fit to that many of the rows, and the steps that it took. `take` gives some rows."""
+    places = np.sort(np.arange(rows) * _SCATTERING_PRIME % summary.size)
+    sample = problem.take(places)
+    # With few rows a column, the full costs would overfit the sample.
+    scale = min(summary.size / rows, max(1.0, rows / summary.width / 30))
+    steps = _SAMPLE_STEPS if max_iter is None else min(max_iter, _SAMPLE_STEPS)
+    state = SolverState(_SAMPLE_TOLERANCE, _SAMPLE_TOLERANCE, steps, job.part(0.0))
+    _by_newton(take(places), replace(sample, cost=scale * sample.cost), state, thresholds, None)
+    return Point(state.point.w, NO_ALPHA), state.iterations
+
+
+def _solve_in_qr_basis(
+    features: Features, problem: AnyProblem, state: SolverState, thresholds: Thresholds, start: Point | None
+) -> None:
+    rotation, earlier = rotate(features, problem.free_intercept), state.point
+    _by_newton(rotation.features, problem, state, thresholds, start and rotation.forward(start))
+    if state.point is not earlier:
+        state.point = rotation.back(state.point)
+
+
+def _raised(point: Point, level: float) -> Point:
+    """With that added to the intercept."""
+    return Point(np.append(point.w[:-1], point.w[-1] + level), point.scaled_alpha)
+
+
+def _to_middle_intercept(features: Features, problem: LinearProblem, point: Point) -> float:
+    """With no row on the margin, a whole interval of intercepts is optimal. This is the way to its middle."""
+    sizes = np.abs(point.scaled_alpha)
+    if np.count_nonzero((sizes > 1e-6) & (sizes < problem.upper - 1e-6)):
+        return 0.0
+    part = DualPart(features, problem)
+    part.start_from(point.scaled_alpha)
+    leeway = 1e-9 * min(float(sizes.max()), 1.0)
+    _, _, low, high = part.sums(part.residual_at(point.w), 0.0, leeway)
+    return (low + high) / 2 if -np.inf < low < high - POLISH < np.inf else 0.0

@@ -3,10 +3,14 @@
 Every function here is a pure choice. `runner` carries it out, and `Report.route` records what ran.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from widemargin.operators.features.products import BLAS_SPEEDUP
 from widemargin.operators.protocol import Location
+from widemargin.solvers.linear.schedule import MOST_NEWTON_STEPS
+from widemargin.solvers.linear.summary import Summary
 from widemargin.solvers.stopping import SMALL
 from widemargin.training.thresholds import Thresholds
 
@@ -75,3 +79,92 @@ def _before_linear_solvers(facts: Facts, features: int, thresholds: Thresholds) 
     if facts.rows <= SMALL:  # The search for ν takes a dozen linear solves.
         return (TRIAL,) if is_wide or facts.form == "nu" else ()
     return (DECOMPOSITION,) if is_wide and (facts.rows <= thresholds.gram_sparse_rows or not facts.is_sparse) else ()
+
+
+# Linear problems: `LinearSVC`, `LinearSVR`, and a kernel problem on the route "primal". `linear` carries these out.
+
+
+class LinearRoute(NamedTuple):
+    name: Literal[
+        "coordinate descent",
+        "sample",
+        "qr basis",
+        "compiled newton",
+        "newton",
+        "newton cg",
+        "compiled proximal newton",
+        "proximal newton",
+    ]
+    limit: int = 0
+    """The work that coordinate descent may try, the rows of a sample, or the steps of a compiled call."""
+
+
+def choose_linear(facts: Summary, thresholds: Thresholds, *, local: bool, warm: bool) -> tuple[LinearRoute, ...]:
+    """The routes to try in order, until one converges. Each starts where the last stopped.
+
+    On a cluster only Newton's method runs, as the others need all the rows in one place.
+    """
+    if facts.form.kind == "l1":
+        return *(_compiled_l1(facts, thresholds) if local else ()), LinearRoute("proximal newton")
+    if not local:
+        return (_newton(facts, thresholds),)
+    can_rotate = _can_rotate(facts, thresholds)
+    is_wide = can_rotate and thresholds.qr_columns_a_row * facts.size < facts.width - 1
+    first: tuple[LinearRoute, ...] = ()
+    if work := _descent_work(facts, facts.size if is_wide else facts.width, thresholds):
+        first = (LinearRoute("coordinate descent", work),)
+    elif not warm and (rows := sample_rows(facts, thresholds)):
+        first = (LinearRoute("sample", rows),)
+    # A basis of the rows is narrower on wide data, and on other data it may resolve what has stalled.
+    rotation = (LinearRoute("qr basis"),) if can_rotate else ()
+    return first + rotation if is_wide else first + choose_newton(facts, thresholds) + rotation
+
+
+def choose_newton(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, ...]:
+    """The routes of local rows as they are, which may be a sample or in a QR basis."""
+    steps = _compiled_steps(facts, thresholds) if facts.form.kind == "l2" else 0
+    newton = _newton(facts, thresholds)
+    return (LinearRoute("compiled newton", steps), newton) if steps else (newton,)
+
+
+def sample_rows(facts: Summary, thresholds: Thresholds) -> int:
+    """How many rows to fit roughly first, to spare the first and dearest steps on all. Zero if it would not pay."""
+    rows = max(10 * facts.width, facts.size // 16, 1000)
+    hessian_work = facts.form.hyperplanes * facts.size * facts.outer_work
+    return rows if 5 * rows <= facts.size and hessian_work >= thresholds.sampled_hessian_work else 0
+
+
+def _newton(facts: Summary, thresholds: Thresholds) -> LinearRoute:
+    widest = thresholds.factor_columns if facts.form.kind == "l2" else thresholds.joint_factor_weights
+    return LinearRoute("newton" if facts.form.hyperplanes * facts.width <= widest else "newton cg")
+
+
+def _descent_work(facts: Summary, columns: int, thresholds: Thresholds) -> int:
+    """Half of what Newton's factors would cost, within limits. Zero if descent could not get far on that."""
+    order = facts.form.hyperplanes * columns
+    factors = 10 if facts.form.squared else 50
+    factor_work = order**2 * (order / 6 / BLAS_SPEEDUP + 3) if order <= thresholds.factor_columns else math.inf
+    work = min(factors * factor_work / 2, thresholds.most_descent_passes * facts.pass_work)
+    least = max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work)
+    return int(work) if work > least else 0
+
+
+def _compiled_steps(facts: Summary, thresholds: Thresholds) -> int:
+    """How many Newton steps one compiled call may take. Zero if a step is too large."""
+    step_work = facts.size * (facts.row_work + 10) + facts.width**3 / 6 / BLAS_SPEEDUP
+    if step_work > thresholds.compiled_step_work:
+        return 0
+    step_work += facts.size * facts.outer_work / 10  # About that share of the rows enters or leaves the active set.
+    return min(int(thresholds.compiled_call_work / step_work), 3 * MOST_NEWTON_STEPS)
+
+
+def _compiled_l1(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, ...]:
+    is_narrow = facts.outer_work <= thresholds.compiled_l1_row_work and 2 * facts.width <= max(facts.size, 200)
+    steps = _compiled_steps(facts, thresholds) if is_narrow else 0
+    return (LinearRoute("compiled proximal newton", steps),) if steps else ()
+
+
+def _can_rotate(facts: Summary, thresholds: Thresholds) -> bool:
+    columns = min(facts.width, facts.size * facts.row_work)
+    rank = min(facts.size, columns)
+    return columns * rank**2 <= thresholds.qr_work and facts.size * rank <= thresholds.qr_values

@@ -58,7 +58,7 @@ def _facts(task: BinaryTask, problem: Problem, nearly_solved: bool) -> Facts:
 def _run(route: Route, task: BinaryTask, problem: Problem) -> Solution:
     settings = task.settings(task.data.thresholds.trial_steps_a_row * len(task.rows) if route.is_trial else None)
     if route == PRIMAL:
-        solution: Solution = solve_linear(task.data.X, problem, settings, task.job)
+        solution: Solution = solve_linear(task.data.X, problem, settings, task.job, task.data.thresholds)
     else:
         solution = refinement.solve(task.kernel, problem, settings, task.job)
     task.steps.spend(solution.report.iterations, (route.name, *solution.report.route))
@@ -76,7 +76,7 @@ def _started_from_low_rank(task: BinaryTask, problem: Problem) -> tuple[BinaryTa
     if task.kernel.location == "cluster":
         found = low_rank_sharded.solve(task, on_features, settings, error)
     elif (features := low_rank.factor(task.kernel, task.rows, error, task.job)) is not None:
-        solution = solve_linear(features, on_features, settings, task.job.part(0.0))
+        solution = solve_linear(features, on_features, settings, task.job.part(0.0), task.data.thresholds)
         found = solution.beta, solution.report.iterations
     else:
         found = None

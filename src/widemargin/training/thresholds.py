@@ -30,6 +30,32 @@ class Thresholds:
     """On text, the Gram matrix of 1,100 rows costs half of coordinate descent at C = 1, and it grows faster."""
     blocks: BlockSizes = BlockSizes()  # noqa: RUF009
 
+    # The linear solvers. Their work is counted in stored values read, of which a core does 2,000 a microsecond.
+    factor_columns: int = 3000
+    """A Cholesky factor of this order takes about 0.2 s. Wider Hessians go to conjugate gradients."""
+    joint_factor_weights: int = 2000
+    """The same for the weights of all the classes in Crammer and Singer's problem, whose Hessian is built afresh."""
+    least_descent_passes: float = 40
+    """Coordinate descent needs about this many passes, so it is tried only if Newton's factors cost more."""
+    most_descent_passes: float = 600
+    """After this many it hands over to Newton's method."""
+    least_descent_work: float = 1e7
+    """Below this, Newton's method is quick enough whatever the shape."""
+    sampled_hessian_work: float = 1e6
+    """From a Hessian of this cost, tall data starts from a fit to a sample."""
+    compiled_step_work: float = 3e6
+    """Past this for a Newton step, threads gain more than Python costs."""
+    compiled_call_work: float = 3e8
+    """A compiled call returns after about 0.2 s, so that time limits are seen."""
+    compiled_l1_row_work: float = 600
+    """A row adds this much to the Gram matrix of about 130 dense columns. Past that, L1 working sets pay."""
+    qr_columns_a_row: float = 1.5
+    """Data with more columns than this for each row is solved in a basis of its rows."""
+    qr_work: float = 1e10
+    """Columns times squared rank. Each of the two LAPACK calls of such a QR factorisation takes about 0.4 s."""
+    qr_values: float = 5e7
+    """The most values in the copy of the rows in that basis."""
+
 
 _DEFAULTS = Thresholds()
 _current = ContextVar("thresholds", default=_DEFAULTS)

@@ -1,5 +1,7 @@
 """Every linear solver against Clarabel, or against another of ours where the problem is too large for it."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -8,9 +10,7 @@ from tests.oracles.linear import KINDS, awkward, clarabel_optimum, make, objecti
 from tests.random_linear_problems import judge
 from tests.samples import may_be_degenerate
 from widemargin import SVR
-from widemargin.solvers.linear.crammer_singer import newton as joint_newton
-from widemargin.solvers.linear.l2 import compiled, newton
-from widemargin.training import linear
+from widemargin.training.thresholds import Thresholds, using
 
 
 def assert_optimal(model, X, y, weights, best):
@@ -52,9 +52,9 @@ def test_problems_near_the_limits_of_float64(kind, seed):
     assert objective(model, X, y, weights) <= best * (1 + model.tol) + rounding(model, X, y, weights)
 
 
-@pytest.mark.parametrize("seed", range(1000, 1090))
-def test_random_problems(seed):
-    judge(seed)
+def test_random_problems_are_certified_truly_and_nearly_all_converge():
+    endings = Counter(judge(seed) for seed in range(1000, 1090))
+    assert endings["converged"] >= 88, endings
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")  # It is within rounding of tol.
@@ -66,11 +66,26 @@ def test_steps_that_gain_nothing_end_the_fit():
 
 @pytest.mark.parametrize("seed", range(20, 26))
 @pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
-@pytest.mark.parametrize("allowance", [0, 2e4])
 @may_be_degenerate
-def test_problems_that_outlast_a_burst(kind, seed, allowance, monkeypatch):
-    monkeypatch.setattr(compiled, "_ALLOWANCE", allowance)
-    test_awkward_problems(kind, seed)
+def test_newtons_method_in_python(kind, seed):
+    model, X, y, weights = awkward(kind, seed)
+    with using(Thresholds(compiled_step_work=0)):
+        model.fit(X, y, weights)
+    assert not any("compiled" in route for route in model.report_.route)
+    assert_optimal(model, X, y, weights, clarabel_optimum(model, X, y, weights))
+
+
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+def test_problems_that_outlast_a_compiled_call(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 5))
+    y = targets(kind, X @ rng.normal(size=(5, 3)) + 0.3 * rng.normal(size=(200, 3)))
+    model = make(kind, **{"epsilon": 0.5} if kind == "squared" else {})
+    with using(Thresholds(compiled_call_work=5e3)):  # Enough for one step.
+        model.fit(X, y)
+    method = "proximal newton" if kind == "l1" else "newton"
+    assert model.report_.route == (f"compiled {method}", method)
+    assert_optimal(model, X, y, 1.0, clarabel_optimum(model, X, y))
 
 
 def targets(kind, scores):
@@ -81,18 +96,23 @@ def targets(kind, scores):
 
 @pytest.mark.parametrize("intercept", [{}, {"intercept_scaling": 1.0}, {"fit_intercept": False}])
 @pytest.mark.parametrize("kind", KINDS)
-def test_each_way_through_wide_data(kind, intercept, monkeypatch):
+def test_each_way_through_wide_data(kind, intercept):
     rng = np.random.default_rng(0)
     X = sparse.random_array((520, 900), density=0.005, rng=rng, format="csr")
     y = targets(kind, X @ rng.normal(size=(900, 3)) + 0.3 * rng.normal(size=(520, 3)) + [0.3, 0, 0])
-    model = make(kind, **intercept)
+    model = make(kind, tol=1e-6, **intercept)
     best = clarabel_optimum(model, X.toarray(), y)
-    assert_optimal(model.fit(X, y), X, y, 1.0, best)
-    monkeypatch.setattr(linear, "_coordinate_allowance", lambda *_: 1.0)  # Coordinate descent hands over at once,
-    monkeypatch.setattr(linear, "can_rotate", lambda _: False)
-    for module in (newton, joint_newton):
-        monkeypatch.setattr(module, "WIDEST_FACTOR", 10)  # to conjugate gradients.
-    assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    with using(Thresholds(least_descent_work=0)):
+        assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    assert model.report_.route[0] == ("proximal newton" if kind == "l1" else "coordinate descent")
+    brief_descent = {"least_descent_passes": 0, "least_descent_work": 0, "most_descent_passes": 1}
+    with using(Thresholds(**brief_descent, qr_work=0, factor_columns=10, joint_factor_weights=10)):
+        assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    assert model.report_.route == (("proximal newton",) if kind == "l1" else ("coordinate descent", "newton cg"))
+    if kind != "l1":
+        with using(Thresholds(most_descent_passes=0)):
+            assert_optimal(model.fit(X, y), X, y, 1.0, best)
+        assert model.report_.route[0] == "qr basis"
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -104,6 +124,8 @@ def test_tall_data_with_rare_columns(kind):
     model = make(kind, n_jobs=1)
     best = clarabel_optimum(model, X, y, copies := 4 if kind == "crammer_singer" else 30)
     X, y = np.tile(X, (copies, 1)), np.tile(y, copies)
-    assert_optimal(model.fit(X, y), X, y, 1.0, best)
-    threaded = make(kind, n_jobs=3).fit(X, y)
+    with using(Thresholds(sampled_hessian_work=0)):
+        assert_optimal(model.fit(X, y), X, y, 1.0, best)
+        threaded = make(kind, n_jobs=3).fit(X, y)
+    assert ("sample" in model.report_.route) == (kind != "l1")
     np.testing.assert_array_equal(threaded.coef_, model.coef_)

@@ -1,5 +1,7 @@
 """What `LinearSVC` and `LinearSVR` share: options, warm starts, and prediction by one product."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -8,16 +10,22 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from widemargin.estimators.base.fitted_attributes import flip_if_binary
+from widemargin.estimators.base.on_cluster import check_columns, common_weight, placed
 from widemargin.estimators.base.parameters import FLAG, NONE, POSITIVE, RULES, one_of
-from widemargin.estimators.base.validation import check_rows, frame_values
+from widemargin.estimators.base.validation import check_labels, check_rows, check_targets, check_weights, frame_values
 from widemargin.model.decision_function import DecisionFunction
 from widemargin.model.scorer import OVERFLOW
+from widemargin.operators.cluster.shard import is_collection
 from widemargin.operators.features.scores import check_width, score_rows
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.job import Job
 from widemargin.runtime.state import Versioned
 from widemargin.solvers.report import Report
-from widemargin.training.multiclass.one_vs_rest import Hyperplanes, Options
+from widemargin.training import thresholds
+from widemargin.training.linear_local import LocalRows
+from widemargin.training.linear_sharded import RowsOnCluster
+from widemargin.training.linear_task import Hyperplanes, LinearRows, Options
 
 LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
 _FLOATS, _READY = (np.float64, np.float32), (np.ndarray, sparse.csr_array, sparse.csr_matrix)
@@ -92,10 +100,35 @@ class LinearModel(Versioned, BaseEstimator):
         """`coef_`, dense and with a row for each hyperplane."""
         return np.atleast_2d(self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_)
 
+    @contextmanager
+    def _training_rows(self, X: Any, y: Any, sample_weight: Any, job: Job, labels: bool) -> Iterator[LinearRows]:
+        """Validate the data where it is. With `labels`, this sets `classes_`."""
+        if is_collection(X):
+            with placed(X, y, sample_weight, job) as sharded:
+                check_rows(self, sharded, reset=True)
+                classes, totals = check_columns(self, sharded, y, sample_weight, labels)
+                if labels:
+                    self.classes_ = classes
+                yield RowsOnCluster(sharded, classes if labels else None, totals, common_weight(sample_weight))
+            return
+        X = check_rows(self, X, reset=True)
+        if labels:
+            self.classes_, y = check_labels(self, y, X.shape[0])
+        else:
+            y = check_targets(self, y, X.shape[0])
+        yield LocalRows(X, y, check_weights(sample_weight, X.shape[0]), keeps_alpha=self.warm_start)
+
     def _options(self, penalty: str = "l2") -> Options:
-        max_iter = None if self.max_iter == -1 else self.max_iter
-        squared = self.loss.startswith("squared")
-        return Options(squared, penalty == "l1", self.fit_intercept, self.intercept_scaling, self.tol, max_iter)
+        return Options(
+            C=float(self.C),
+            squared=self.loss.startswith("squared"),
+            l1=penalty == "l1",
+            fit_intercept=self.fit_intercept,
+            intercept_scaling=self.intercept_scaling,
+            tol=self.tol,
+            max_iter=None if self.max_iter == -1 else self.max_iter,
+            thresholds=thresholds.current(),
+        )
 
     def _refuse_unsupported(self, penalty: str) -> None:
         """Refuse what scikit-learn refuses, although `dual` chooses nothing here."""
@@ -110,18 +143,19 @@ class LinearModel(Versioned, BaseEstimator):
             f"Unsupported set of arguments: penalty={penalty!r}, loss={self.loss!r}, dual={self.dual}. {remedy}."
         )
 
-    def _last_fit(self, n_planes: int, X: Matrix) -> Hyperplanes | None:
-        """Whatever part of the last solution has the right shape to start from."""
-        if not self.warm_start or not hasattr(self, "coef_") or self._weights().shape != (n_planes, X.shape[1]):
+    def _last_fit(self, n_planes: int) -> Hyperplanes | None:
+        """The last solution, if it is wanted as a start and has the right shape."""
+        if not self.warm_start or not hasattr(self, "coef_"):
             return None
-        shares = getattr(self, "_warm", None)
-        fits = shares is not None and shares.shape == (n_planes, X.shape[0])
-        return Hyperplanes(self._weights(), np.broadcast_to(self.intercept_, n_planes), shares if fits else None)
+        weights = self._weights()
+        if weights.shape != (n_planes, self.n_features_in_):
+            return None
+        return Hyperplanes(weights, np.broadcast_to(self.intercept_, n_planes), getattr(self, "_warm", None))
 
     def _keep(self, planes: Hyperplanes, report: Report) -> None:
         # Prediction on sparse rows reads all the weights of a column together.
         self.coef_, self.intercept_, self.report_ = np.asfortranarray(planes.weights), planes.intercepts, report
         self.n_iter_ = max(1, *(part.iterations for part in report.pairs or [report]))
         self.__dict__.pop("_warm", None)
-        if planes.shares is not None:
-            self._warm = planes.shares
+        if planes.scaled_alpha is not None:
+            self._warm = planes.scaled_alpha

@@ -214,13 +214,26 @@ class Features:
     def _transposed(self) -> Matrix:
         return self.matrix().T.tocsr() if self.is_sparse else self.matrix().T
 
-    def to_model(self, w: Vector) -> tuple[Vector, float]:
-        """The weights and intercept that give the same scores on the rows as they were given."""
-        return w[:-1], float(self.constant * w[-1] - self.centre @ w[:-1])
+    def to_model(self, w: Array) -> tuple[Array, Any]:
+        return to_model(w, self.centre, self.constant)
 
-    def from_model(self, weights: Vector, intercept: float) -> Vector:
-        """The inverse of `to_model`."""
-        return np.append(weights, (intercept + self.centre @ weights) / self.constant if self.constant else 0.0)
+    def from_model(self, weights: Array, intercept: Any) -> Array:
+        return from_model(weights, intercept, self.centre, self.constant)
+
+
+def to_model(w: Array, centre: Vector, constant: float) -> tuple[Array, Any]:
+    """The weights and intercept that give the same scores on the rows as they were given, for each row of w."""
+    weights = w[..., :-1]
+    return weights, constant * w[..., -1] - weights @ centre
+
+
+def from_model(weights: Array, intercept: Any, centre: Vector, constant: float) -> Array:
+    """The inverse of `to_model`."""
+    w = np.zeros((*weights.shape[:-1], weights.shape[-1] + 1))
+    w[..., :-1] = weights
+    if constant:
+        w[..., -1] = (intercept + weights @ centre) / constant
+    return w
 
 
 def sample_places(size: int) -> Indices:

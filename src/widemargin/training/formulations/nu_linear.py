@@ -85,7 +85,7 @@ class _ShareSearch:
         task = self._task
         settings = replace(task.settings(), tol=self._settings.tol / 4)
         job = task.job.part(0.1 * 0.9 ** len(self._fits))
-        solution = solve_linear(task.data.X, self._pose(parameter), settings, job)
+        solution = solve_linear(task.data.X, self._pose(parameter), settings, job, task.data.thresholds)
         task.steps.spend(solution.report.iterations, (NU_SEARCH.name, *solution.report.route))
         self._fits.append(_Fit(parameter, solution, float(np.abs(solution.beta).sum()) / self._capacity(parameter)))
         return self._fits[-1]

@@ -13,9 +13,11 @@ from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.linear.problem import Goal, LinearProblem, Point
+from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.state import Point, Tolerance
 from widemargin.solvers.report import Report
-from widemargin.training.linear import SMALL_ROWS, solve
+from widemargin.solvers.stopping import SMALL
+from widemargin.training.linear import solve
 from widemargin.training.task import BinaryTask
 
 # Margins narrower than this, in units of the columns' spread, count as none.
@@ -61,7 +63,7 @@ def separate(features: Features, signs: Vector, narrowest: float, task: BinaryTa
         point, report = _solve(rows, problem, 1e-3, task)
         if report.status in ("max_iter", "max_time"):
             return None
-        clearance, beta = signs * features.scores(point.w), penalty * point.share
+        clearance, beta = signs * features.scores(point.w), penalty * point.scaled_alpha
         widest = float(np.linalg.norm(rows.combine(beta)[:-1]) / np.abs(beta).sum()) if beta.any() else np.inf
         if clearance[places].min() < 0.5:
             if widest <= narrowest or penalty > 0.5 * narrowest**-2:
@@ -84,7 +86,7 @@ def least_slack(features: Features, signs: Vector, weights: Vector, task: Binary
         slack = float(weights @ np.maximum(1 - signs * features.scores(point.w), 0))
         if slack <= 1e-7 * weights.min():
             return 0.0
-        settled, least = slack > least * (1 - 1e-7) and features.size > SMALL_ROWS, min(slack, least)
+        settled, least = slack > least * (1 - 1e-7) and features.size > SMALL, min(slack, least)
         if settled or report.status != "converged":
             break
     return least
@@ -93,6 +95,7 @@ def least_slack(features: Features, signs: Vector, weights: Vector, task: Binary
 def _solve(
     features: Features, problem: LinearProblem, gap: float, task: BinaryTask, start: Point | None = None
 ) -> tuple[Point, Report]:
-    point, report = solve(features, problem, Goal(gap), task.steps.left, task.job.part(0.0), start)
+    job = task.job.part(0.0)
+    point, report = solve(features, problem, Tolerance(gap), task.steps.left, job, task.data.thresholds, start)
     task.steps.spend(report.iterations, ("separation",))
     return point, report

@@ -14,12 +14,13 @@ from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.cluster.shard import Shard
 from widemargin.operators.features.storage import prepare
 from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.parts import total
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.solvers.kernel.problem import Problem, Settings
-from widemargin.solvers.linear import sharded
 from widemargin.solvers.linear.problem import LinearProblem
-from widemargin.solvers.linear.sharded import Part, ShardedFeatures, hold
-from widemargin.training.linear import new_search
+from widemargin.solvers.linear.summary import Summary
+from widemargin.training.linear import new_state, target_level
+from widemargin.training.linear_sharded import hold, solve_on_shards
 from widemargin.training.reductions.low_rank import (
     LARGEST_FACTOR,
     LARGEST_RANK,
@@ -55,21 +56,20 @@ def solve(task: BinaryTask, problem: Problem, settings: Settings, error: float) 
     X: ShardedRows = task.data.X
     if not task.kernel.positive_definite or (basis := X.surviving(lambda: _basis(task, error))) is None:
         return None
-    linear, goal = as_linear(problem, settings)
-    if linear.free_intercept and not linear.side[0]:  # Targets far from zero would cancel in the dual objective.
-        linear = replace(linear, target=linear.target - np.median(linear.target))
+    linear, tolerance = as_linear(problem, settings)
+    if linear.free_intercept and linear.is_regression:
+        linear = replace(linear, target=linear.target - target_level(linear.target, linear.epsilon))
 
     def attempt() -> tuple[Vector, int]:
-        located, share = X.locate(task.rows), np.empty(len(task.rows))
-        held = X.ask([[(_pose, (basis, places, linear.take(positions)))] for positions, places in located])
-        features, typical = ShardedFeatures.of(X, len(basis.lower) + 1, linear, held)
-        search = new_search(features, goal, typical.unit, settings.max_iter, task.job.part(0.0))
-        sharded.solve(features, typical, search, None)
-        for (positions, _), part in zip(located, X.ask_all(_give_up_shares), strict=True):
-            share[positions] = part
-        return np.clip(
-            np.resize(linear.cost * share, len(problem.rows)), problem.lower, problem.upper
-        ), search.iterations
+        located = X.locate(task.rows)
+        summary = total(X.ask([[(_pose, (basis, places, linear.take(positions)))] for positions, places in located]))
+        state = new_state(summary, tolerance, settings.max_iter, task.job.part(0.0))
+        solve_on_shards(X, summary, state, task.data.thresholds, None)
+        scaled_alpha = np.empty(len(task.rows))
+        for (positions, _), part in zip(located, X.ask_all(_give_up_alpha), strict=True):
+            scaled_alpha[positions] = part
+        beta = np.resize(linear.cost * scaled_alpha, len(problem.rows))
+        return np.clip(beta, problem.lower, problem.upper), state.iterations
 
     with np.errstate(all="ignore"):
         return X.surviving(attempt)
@@ -113,14 +113,14 @@ def _left_over(shard: Shard, basis: _Basis, places: Indices) -> Vector:
     return whole - np.vecdot(features, features)  # type: ignore[no-any-return]
 
 
-def _pose(shard: Shard, basis: _Basis, places: Indices, problem: LinearProblem) -> Vector | None:
+def _pose(shard: Shard, basis: _Basis, places: Indices, problem: LinearProblem) -> Summary | None:
     shard.parts = []
     if not len(places):
         return None
     features = prepare(basis.features(shard, places), shard.threads, float(problem.free_intercept), False)
-    return hold(shard, [features], problem, Part)
+    return hold(shard, [features], problem)
 
 
-def _give_up_shares(shard: Shard) -> Vector:
+def _give_up_alpha(shard: Shard) -> Vector:
     parts, shard.parts = shard.parts, []
-    return parts[0].duals.share if parts else np.empty(0)
+    return parts[0].scaled_alpha if parts else np.empty(0)

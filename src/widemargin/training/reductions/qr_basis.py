@@ -12,17 +12,7 @@ import scipy.linalg
 from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Array, Indices
-from widemargin.solvers.linear.problem import Point
-
-# Each of the two LAPACK calls of a QR factorisation this large takes about 0.4 s.
-_LARGEST_FACTORISATION = 1e10
-_LARGEST_COPY = 5e7
-
-
-def can_rotate(features: Features) -> bool:
-    columns = min(features.width, features.size * features.row_work)
-    rank = min(features.size, columns)
-    return columns * rank**2 <= _LARGEST_FACTORISATION and features.size * rank <= _LARGEST_COPY
+from widemargin.solvers.linear.state import Point
 
 
 @dataclass(frozen=True)
@@ -36,13 +26,13 @@ class Rotation:
 
     def forward(self, point: Point) -> Point:
         intercept = point.w[..., -1:] * self.features.constant
-        return Point(np.append(point.w[..., self.columns] @ self.basis, intercept, axis=-1), point.share)
+        return Point(np.append(point.w[..., self.columns] @ self.basis, intercept, axis=-1), point.scaled_alpha)
 
     def back(self, point: Point) -> Point:
         w = np.zeros((*point.w.shape[:-1], self.width))
         w[..., -1] = point.w[..., -1]
         w[..., self.columns] = point.w[..., :-1] @ self.basis.T
-        return Point(w, point.share)
+        return Point(w, point.scaled_alpha)
 
 
 def rotate(features: Features, free_intercept: bool) -> Rotation:

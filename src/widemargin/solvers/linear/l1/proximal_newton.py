@@ -4,136 +4,133 @@
 
 Its dual is that of the L2 problem with |Xᵀβ| ≤ 1 in place of the norm term, so the loss's gradient, scaled down
 until it meets that, gives the lower bound.
+
+Yuan, Ho and Lin, "An improved GLMNET for L1-regularized logistic regression" (2012), with another loss.
 """
 
 import math
 
 import numpy as np
 
-from widemargin.operators.features.products import Features
+from widemargin.operators.parts import Parts
 from widemargin.runtime.arrays import Indices, Vector
-from widemargin.solvers.linear.certificate import EPSILON, Duals
-from widemargin.solvers.linear.l1.compiled import improve_in_a_burst
-from widemargin.solvers.linear.l1.subproblem import Model
-from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, SolverState
+from widemargin.solvers.linear.duals import EPSILON, alpha_at_hand
+from widemargin.solvers.linear.l1.part import L1Part
+from widemargin.solvers.linear.l1.rules import HALVINGS, decreases_enough, kkt_violation
+from widemargin.solvers.linear.l1.subproblem import QuadraticModel
+from widemargin.solvers.linear.state import Bounds, Point, SolverState
+from widemargin.solvers.linear.summary import Summary
 
 _FIRST_COLUMNS = 100
+# Each stage of the continuation lowers the penalty to this share of the last.
 _STAGE = 0.3
-_IDLE_STEPS, _MOST_STEPS = 15, 2000
+_MOST_IDLE_CHECKS = 15
+_MOST_STEPS = 2000
 
 
-class Hinges:
-    """All that reads a number for each row. A cluster has its own, which leaves those on the workers."""
+def first_weights(parts: Parts[L1Part], summary: Summary, start: Point | None) -> Vector:
+    """The best constant, or the start if that is better."""
+    w = np.zeros(summary.width)
+    if summary.form.free_intercept:
+        signed, total = parts.sum(L1Part.label_sums)
+        w[-1] = signed / total
+    if start is None:
+        return w
 
-    model = Model
+    def objective(w: Vector) -> float:
+        return _norm(summary.penalty, w) + parts.sum(L1Part.try_weights, w, False)
 
-    def __init__(self, features: Features, problem: LinearProblem) -> None:
-        self.features, self.problem = features, problem
-
-    def slack_at(self, w: Vector, mostly_zero: bool = False) -> Vector:
-        return 1 - self.problem.target * (self.features.sparse_scores if mostly_zero else self.features.scores)(w)
-
-    def loss(self, slack: Vector) -> float:
-        return float(self.problem.cost @ np.maximum(slack, 0) ** 2)
-
-    def duals(self, slack: Vector) -> Duals:
-        return Duals(self.features, self.problem, 2 * self.problem.target * np.maximum(slack, 0))
-
-    def dual_sums(self, duals: Duals) -> tuple[float, float]:
-        """The linear and the quadratic term of the dual objective."""
-        return float(self.problem.cost @ np.abs(duals.share)), float(self.problem.cost @ duals.share**2) / 4
-
-    def reach(self, slack: Vector) -> tuple[float, Vector]:
-        """Two factors of the squared rounding error of Xᵀβ."""
-        reach = self.problem.cost * (slack > 0) * (2 + slack)
-        return float(reach.sum()), self.features.squares(reach)[1]
+    return min(w, start.w.copy(), key=objective)
 
 
-def solve_lasso(
-    features: Features, problem: LinearProblem, search: SolverState, start: Point | None, kind: type[Hinges] = Hinges
+def minimise(
+    parts: Parts[L1Part], summary: Summary, state: SolverState, w: Vector, cold: bool, widest_factor: int
 ) -> None:
-    """Leave the best point found in `search`."""
-    signs, penalty, rows = problem.target, problem.penalty(features.width), kind(features, problem)
-    w = np.zeros(features.width)
-    w[-1] = problem.cost @ signs / problem.cost.sum() if problem.free_intercept else 0.0
-    if start is not None:
-        w = min(w, start.w.copy(), key=lambda w: _objective(rows, penalty, w, rows.slack_at(w)))
-    cold = not improve_in_a_burst(features, problem, search, w) and start is None
-    # With many columns, a start far from the answer takes in far too many. Lowering the penalty in stages avoids it.
-    slack, lowest, level = rows.slack_at(w), math.inf, math.inf if cold and 10 * features.width > features.size else 1.0
+    """Go on from w, and leave the best point found in `state`. A Hessian has at most `widest_factor` columns."""
+    penalty = summary.penalty
+    loss = parts.sum(L1Part.try_weights, w, False)
+    parts.later(L1Part.accept)
+    # With many columns, a start far from the answer takes in far too many. Continuation avoids it: the penalty is
+    # multiplied by a factor that falls to 1.
+    factor = math.inf if cold and 10 * summary.width > summary.size else 1.0
+    lowest = math.inf
     for _ in range(_MOST_STEPS):
-        duals = rows.duals(slack)
-        pull = duals.pull.copy()
-        excess = excess_of(w, pull, penalty)
-        primal, violation = _objective(rows, penalty, w, slack), max(float(excess.max()), 0.0)
-        improved, lowest = primal < lowest * (1 - 1e-12), min(primal, lowest)
+        imbalance = parts.prefetch(L1Part.imbalance)
+        negative_gradient = parts.sum(L1Part.negative_gradient)
+        violations = kkt_violation(w, negative_gradient, penalty)
+        norm, violation = _norm(penalty, w), max(float(violations.max()), 0.0)
+        improved = norm + loss < lowest * (1 - 1e-12)
+        lowest = min(norm + loss, lowest)
         # The gap is about the violation, and the lower bound costs a pass, so it waits until it can matter.
-        if improved and violation > 100 * search.goal.gap and not search.exhausted():
-            norm = float(penalty @ np.abs(w))
-            bounds = Bounds(norm, primal - norm, 0.0, violation)
-        else:
-            bounds = _bounds(rows, duals, w, slack, violation, allow_for_rounding=search.idle_rounds > 0)
-        search.offer(w, duals.share, bounds)
+        dual = 0.0
+        if not improved or violation <= 100 * state.tolerance.gap or state.exhausted():
+            if summary.form.free_intercept:
+                parts.later(L1Part.rebalance, imbalance())
+            dual = _lower_bound(parts, penalty, w, allow_for_rounding=state.idle_checks > 0)
+        state.offer(w, alpha_at_hand(parts), Bounds(norm, loss, dual, violation))
         if improved:  # The lower bound can stand still for long while w improves.
-            search.idle_rounds = min(search.idle_rounds, 1)
-        patience = 3 if search.converged else _IDLE_STEPS
-        if search.finished or search.idle_rounds >= patience or not math.isfinite(bounds.primal):
+            state.idle_checks = min(state.idle_checks, 1)
+        patience = 3 if state.converged else _MOST_IDLE_CHECKS
+        if state.finished or state.idle_checks >= patience or not math.isfinite(norm + loss):
             return
-        if level > 1:
-            if level == math.inf or excess_of(w, pull, level * penalty).max() < level:
-                level = max(1.0, _STAGE * min(level, float(np.abs(pull[w == 0]).max(initial=0.0))))
-            excess, search.idle_rounds = excess_of(w, pull, level * penalty), 0
-        model = rows.model(features, problem, level * penalty, w, slack, pull)
-        target = model.minimise(_working_set(w, excess), float(excess.max()), search)
-        search.iterations += 1
-        w, slack = _step(rows, model, target, rows.slack_at(target, mostly_zero=True))
+        if factor > 1:
+            factor = _next_factor(factor, w, negative_gradient, penalty)
+            violations = kkt_violation(w, negative_gradient, factor * penalty)
+            state.idle_checks = 0
+        model = QuadraticModel(parts, factor * penalty, w, negative_gradient, widest_factor)
+        target = model.minimise(_working_set(w, violations), violations, state)
+        state.spend(1)
+        w, loss = _backtrack(model, target, loss)
 
 
-def excess_of(w: Vector, pull: Vector, penalty: Vector) -> Vector:
-    """How far each weight is from its optimality condition."""
-    excess = np.abs(pull) - penalty
-    used = np.flatnonzero(w != 0)
-    excess[used] = np.abs(pull[used] - penalty[used] * np.sign(w[used]))
-    return excess
+def _norm(penalty: Vector, w: Vector) -> float:
+    return float(penalty @ np.abs(w))
 
 
-def _objective(rows: Hinges, penalty: Vector, w: Vector, slack: Vector) -> float:
-    return float(penalty @ np.abs(w)) + rows.loss(slack)
-
-
-def _bounds(rows: Hinges, duals: Duals, w: Vector, slack: Vector, violation: float, allow_for_rounding: bool) -> Bounds:
-    penalty, doubt = duals.penalty, 0.0
-    if duals.problem.free_intercept:
-        duals.balance()
-    linear, quadratic = rows.dual_sums(duals)
-    sizes = np.abs(duals.pull)
-    if allow_for_rounding:  # In a huge column the error of Xᵀβ passes 1, but costs only that much times a tiny weight.
-        error = 16 * EPSILON * np.sqrt(np.multiply(*rows.reach(slack)))
-        excused = np.clip(sizes - 1, 0, error)
-        sizes, doubt = sizes - excused, float(excused @ (penalty * np.abs(w)))
+def _lower_bound(parts: Parts[L1Part], penalty: Vector, w: Vector, allow_for_rounding: bool) -> float:
+    rounding_scales = parts.prefetch(L1Part.rounding_scales) if allow_for_rounding else None
+    linear, quadratic, dual_weights = parts.sum(L1Part.dual_sums)
+    sizes, allowance = np.abs(dual_weights), 0.0
+    if rounding_scales:  # In a huge column the error of Xᵀβ passes 1, but costs only that much times a tiny weight.
+        total, by_column = rounding_scales()
+        excused = np.clip(sizes - 1, 0, 16 * EPSILON * np.sqrt(total * by_column))
+        sizes = sizes - excused
+        allowance = float(excused @ (penalty * np.abs(w)))
     scale = 1 / max(float((penalty * sizes).max()), 2 * quadratic / linear) if linear else 0.0
-    return Bounds(float(penalty @ np.abs(w)), rows.loss(slack), scale * (linear - scale * quadratic - doubt), violation)
+    return scale * (linear - scale * quadratic - allowance)
 
 
-def _working_set(w: Vector, excess: Vector) -> Indices:
+def _next_factor(factor: float, w: Vector, negative_gradient: Vector, penalty: Vector) -> float:
+    """A lower one, once the present stage is roughly solved."""
+    if factor < math.inf and not kkt_violation(w, negative_gradient, factor * penalty).max() < factor:
+        return factor
+    steepest_unused = float(np.abs(negative_gradient[w == 0]).max(initial=0.0))
+    return max(1.0, _STAGE * min(factor, steepest_unused))
+
+
+def _working_set(w: Vector, violations: Vector) -> Indices:
     """The columns in use and as many again that most want to be. The constant column always takes part."""
     used = np.flatnonzero(w[:-1] != 0)
-    waiting, room = np.flatnonzero((w[:-1] == 0) & (excess[:-1] > 0)), max(len(used), _FIRST_COLUMNS)
+    waiting = np.flatnonzero((w[:-1] == 0) & (violations[:-1] > 0))
+    room = max(len(used), _FIRST_COLUMNS)
     if len(waiting) > room:
-        waiting = waiting[np.argpartition(-excess[waiting], room)[:room]]
+        waiting = waiting[np.argpartition(-violations[waiting], room)[:room]]
     return np.sort(np.concatenate([used, waiting]))
 
 
-def _step(rows: Hinges, model: Model, target: Vector, its_slack: Vector) -> tuple[Vector, Vector]:
-    """Back off from the model's minimum until the objective falls as it should."""
-    penalty, w, slack, pull = model.penalty, model.w, model.slack, model.pull
-    used = np.flatnonzero((w != 0) | (target != 0))
-    old, new, penalty = w[used], target[used], penalty[used]
-    objective = _objective(rows, penalty, old, slack) * (1 + 8 * EPSILON)
-    promised = float(penalty @ (np.abs(new) - np.abs(old)) - pull[used] @ (new - old))
-    for halvings in range(60):
-        if _objective(rows, penalty, new, its_slack) <= objective + 0.01 * promised / 2**halvings:
+def _backtrack(model: QuadraticModel, target: Vector, loss: float) -> tuple[Vector, float]:
+    """Back off from the model's minimum until the objective falls as it should. Returns w and its loss."""
+    parts = model.parts
+    used = np.flatnonzero((model.w != 0) | (target != 0))
+    old, new, penalty = model.w[used], target[used], model.penalty[used]
+    objective = _norm(penalty, old) + loss
+    promised = float(penalty @ (np.abs(new) - np.abs(old)) - model.negative_gradient[used] @ (new - old))
+    trial_loss = parts.sum(L1Part.try_weights, target, True)
+    for halvings in range(HALVINGS):
+        if decreases_enough(_norm(penalty, new) + trial_loss, objective, promised, halvings):
+            parts.later(L1Part.accept)
             target[used] = new
-            return target, its_slack
-        new, its_slack = (old + new) / 2, (slack + its_slack) / 2
-    return w, slack
+            return target, trial_loss
+        new = (old + new) / 2
+        trial_loss = parts.sum(L1Part.halve_step)
+    return model.w, loss

@@ -1,4 +1,4 @@
-"""The inner problem of `lasso`: least squares on the rows that have slack, with an L1 penalty, over some columns.
+"""The inner problem of `proximal_newton`: least squares on the active rows, with an L1 penalty, over some columns.
 
 Coordinate descent on the columns themselves is cheapest when they are sparse or very many. Otherwise, or when that
 is slow, it runs on their Gram matrix, where Newton steps on the non-zero weights undo any correlation.
@@ -9,91 +9,102 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.operators.features.loops import Storage, row_add, row_dot
-from widemargin.operators.features.products import Features
+from widemargin.operators.parts import Parts
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.linear.l1.gram_descent import GRAM_ROUNDS, newton_on_gram, shrunk, sweep_gram
-from widemargin.solvers.linear.l2.coordinate_descent import BURST_WORK
-from widemargin.solvers.linear.l2.newton import WIDEST_FACTOR
-from widemargin.solvers.linear.problem import LinearProblem, SolverState
+from widemargin.solvers.linear.l1.gram_descent import GRAM_ROUNDS, newton_on_gram, soft_threshold, sweep_gram
+from widemargin.solvers.linear.l1.part import L1Part
+from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, SolverState
 
-REDUCTION = 0.05
-NARROW, _UNEVEN = 300, 1e4
-_COLUMN_SWEEPS, _PATIENCE = 300, 300
+# The share of the violation that a solve may leave. On up to `_FEW_COLUMNS` it is cheap enough to leave none.
+_REDUCTION = 0.05
+_FEW_COLUMNS = 300
+# A column is huge if its squared norm is this many times the median.
+_HUGE_COLUMN = 1e4
+_MOST_SWEEPS = 300
+_MOST_STEPS_BY_SWEEPS_ALONE = 300
 
 
 @dataclass(frozen=True)
-class Model:
-    """The objective as it is near w, where the rows have `slack` and the loss falls fastest along `pull`."""
+class QuadraticModel:
+    """The objective as it is near w, where the loss has that negative gradient."""
 
-    features: Features
-    problem: LinearProblem
+    parts: Parts[L1Part]
     penalty: Vector
     w: Vector
-    slack: Vector
-    pull: Vector
+    negative_gradient: Vector
+    widest_factor: int
 
-    def minimise(self, columns: Indices, violation: float, search: SolverState) -> Vector:
-        """Weights over `columns` that leave a small part of the `violation`."""
-        features, places, wanted = self.features, np.flatnonzero(self.slack > 0), REDUCTION * violation
-        stiffness, entries = 2 * self.problem.cost[places], np.append(columns, features.width - 1)
+    def minimise(self, columns: Indices, violations: Vector, state: SolverState) -> Vector:
+        """w with the weights of `columns` changed, so as to leave a small part of the largest violation."""
+        local, widest = self.parts.local, self.widest_factor
+        if local is None and len(columns) > widest:
+            # A cluster has only the Gram matrix. The other columns have their turn in a later step.
+            columns = np.sort(columns[np.argpartition(violations[columns], -widest)[-widest:]])
+        entries = np.append(columns, len(self.w) - 1)
         weights, penalty = self.w[entries], self.penalty[entries]
-        solved, can_factor = False, len(columns) <= WIDEST_FACTOR
-        if not can_factor or (features.is_sparse and features.width > NARROW and len(places) and len(columns) > 20):
-            roots = np.sqrt(stiffness)
-            residual = np.append(roots * (self.problem.target * self.slack)[places], 0.0)
-            by_column = features.scaled_columns(columns, places, roots)
-            # A huge column's slope must be exact to many digits, which takes Newton's method.
-            if can_factor and by_column.squared_norms.max(initial=0.0) > _UNEVEN * _middle(by_column.squared_norms):
-                wanted = 0.0
+        wanted = _REDUCTION * float(violations.max())
+        needs_gram = can_factor = len(columns) <= widest
+        if local is not None and (not can_factor or _suits_sweeps(local, columns)):
+            least_squares = _LeastSquares(local, columns)
+            if can_factor and least_squares.has_huge_column():
+                wanted = 0.0  # Its slope must be exact to many digits, which takes Newton's method.
             else:
-                solved = _on_columns(by_column, features.constant * roots, residual, weights, penalty, wanted, search)
+                solved = least_squares.sweep(weights, penalty, wanted, state)
                 # Sweeps over many sparse columns gain more for their cost than factors do, unless they have stalled.
-                solved |= len(columns) > 2 * NARROW and search.idle_rounds < 2 and search.iterations < _PATIENCE
-        if not solved and can_factor:
-            rows = features.restrict(places)
-            if 2 * len(entries) < features.width:
-                hessian = rows.select(columns).gram(stiffness)
-            else:
-                hessian = rows.gram(stiffness)[np.ix_(entries, entries)]
-            if search.exhausted():
-                return self.w.copy()
+                gaining = state.idle_checks < 2 and state.iterations < _MOST_STEPS_BY_SWEEPS_ALONE
+                needs_gram = can_factor and not solved and not (len(columns) > 2 * _FEW_COLUMNS and gaining)
+        target = self.w.copy()
+        if needs_gram:
+            hessian = self.parts.sum(L1Part.hessian, columns).matrix
+            if state.exhausted():
+                return target
             _mirror(hessian)
-            downhill = self.pull[entries] - hessian @ (weights - self.w[entries])
-            on_gram(hessian, downhill, weights, penalty, wanted * (len(entries) > NARROW), search)
-        target = np.zeros(features.width)
+            negative_gradient = self.negative_gradient[entries] - hessian @ (weights - self.w[entries])
+            if len(entries) <= _FEW_COLUMNS:
+                wanted = 0.0
+            _on_gram(hessian, negative_gradient, weights, penalty, wanted, state)
         target[entries] = weights
         return target
 
 
-def _middle(values: Vector) -> float:
-    return float(np.median(values[values > 0])) if values.any() else 0.0
+def _suits_sweeps(part: L1Part, columns: Indices) -> bool:
+    features = part.features
+    return features.is_sparse and features.width > _FEW_COLUMNS and len(columns) > 20 and bool((part.slack > 0).any())
 
 
-def _on_columns(
-    columns: Features,
-    constant: Vector,
-    residual: Vector,
-    weights: Vector,
-    penalty: Vector,
-    wanted: float,
-    search: SolverState,
-) -> bool:
-    sweeps = int(min(BURST_WORK / (1 + columns.size * columns.row_work), _COLUMN_SWEEPS)) + 1
-    for _ in range(0, _COLUMN_SWEEPS, sweeps):
-        state = columns.squared_norms, constant, residual, weights, penalty
-        if _sweep_columns(columns.storage, *state, wanted, sweeps) or search.exhausted():
-            return True
-    return False
+class _LeastSquares:
+    """The model's loss as ½‖residual‖², with a copy of the active rows that is stored by column."""
+
+    def __init__(self, part: L1Part, columns: Indices) -> None:
+        places = np.flatnonzero(part.slack > 0)
+        roots = np.sqrt(2 * part.problem.cost[places])
+        self._residual = np.append(roots * (part.problem.target * part.slack)[places], 0.0)
+        self._columns = part.features.scaled_columns(columns, places, roots)
+        self._constant = part.features.constant * roots
+
+    def has_huge_column(self) -> bool:
+        squares = self._columns.squared_norms
+        return bool(squares.any() and squares.max() > _HUGE_COLUMN * np.median(squares[squares > 0]))
+
+    def sweep(self, weights: Vector, penalty: Vector, wanted: float, state: SolverState) -> bool:
+        """Change `weights` in place. Returns whether there is no more to do."""
+        columns = self._columns
+        sweeps = int(min(WORK_BETWEEN_CHECKS / (1 + columns.size * columns.row_work), _MOST_SWEEPS)) + 1
+        data = columns.storage, columns.squared_norms, self._constant
+        for _ in range(0, _MOST_SWEEPS, sweeps):
+            if _sweep_columns(*data, self._residual, weights, penalty, wanted, sweeps) or state.exhausted():
+                return True
+        return False
 
 
-def on_gram(
-    hessian: Array, downhill: Vector, weights: Vector, penalty: Vector, wanted: float, search: SolverState
+def _on_gram(
+    hessian: Array, negative_gradient: Vector, weights: Vector, penalty: Vector, wanted: float, state: SolverState
 ) -> None:
     for _ in range(GRAM_ROUNDS):
-        if sweep_gram(hessian, downhill, weights, penalty, wanted) or search.exhausted():
+        if sweep_gram(hessian, negative_gradient, weights, penalty, wanted) or state.exhausted():
             return
-        if newton_on_gram(hessian, downhill, weights, penalty) or search.exhausted():
+        if newton_on_gram(hessian, negative_gradient, weights, penalty) or state.exhausted():
             return
 
 
@@ -116,18 +127,21 @@ def _sweep_columns(
     sweeps: int,
 ) -> bool:
     for _ in range(sweeps):
-        downhill, square = 0.0, 0.0
+        product = square = 0.0
         for row in range(len(constant)):
-            downhill += constant[row] * residual[row]
+            product += constant[row] * residual[row]
             square += constant[row] * constant[row]
-        new = shrunk(weights[-1], downhill, square, penalty[-1])
-        change, weights[-1] = new - weights[-1], new
+        new = soft_threshold(weights[-1], product, square, penalty[-1])
+        change = new - weights[-1]
+        weights[-1] = new
         violation = abs(change) * square
         for row in range(len(constant)):
             residual[row] -= change * constant[row]
         for column in range(len(curvature)):
-            new = shrunk(weights[column], row_dot(storage, column, residual), curvature[column], penalty[column])
-            change, weights[column] = new - weights[column], new
+            product = row_dot(storage, column, residual)
+            new = soft_threshold(weights[column], product, curvature[column], penalty[column])
+            change = new - weights[column]
+            weights[column] = new
             if change != 0:
                 violation = max(violation, abs(change) * curvature[column])
                 row_add(storage, column, -change, residual)

@@ -1,6 +1,7 @@
-"""The method of `newton` in one compiled call, for problems whose steps cost less than Python's share of them.
+"""The method of `augmented_lagrangian` in one compiled call, for problems whose steps cost less than Python would.
 
-It takes the plain way only. A problem that outlasts the call, or whose rounding error needs care, is left to `newton`.
+It follows the same `schedule`, but takes the plain way only. A problem that outlasts the call, or whose rounding
+error needs care, is handed back.
 """
 
 import math
@@ -9,197 +10,262 @@ from typing import TypeAlias
 import numpy as np
 
 from widemargin.operators.features.loops import Storage, add_rows, dot_rows
-from widemargin.operators.features.products import BLAS_SPEEDUP, Features
+from widemargin.operators.features.products import Features
+from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import inlined, jit
 from widemargin.runtime.lapack import substitute
-from widemargin.solvers.linear.certificate import Duals, balance_shares, imbalance, sum_rows, violation_of
-from widemargin.solvers.linear.l2.newton import MOST_STEPS, REACH, ROUGH, first_schedule, gradient_floor, next_sigma
-from widemargin.solvers.linear.l2.subproblem import advance_rows, mark_near, probe_rows
+from widemargin.solvers.linear.active_gram import update_gram
+from widemargin.solvers.linear.duals import imbalance, rebalance, sum_rows, violation_of
+from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian, first_sigma, intercept_damping
+from widemargin.solvers.linear.l2.part import L2Part
+from widemargin.solvers.linear.l2.subproblem import advance_rows, mark_near, probe_rows, slope_of
 from widemargin.solvers.linear.line_search import PROBES, narrow, unbracketed
-from widemargin.solvers.linear.problem import Bounds, LinearProblem, Point, SolverState, relative_gap
-from widemargin.solvers.linear.systems import DAMPING, cholesky, track_band
+from widemargin.solvers.linear.problem import LinearProblem, upper_bound
+from widemargin.solvers.linear.schedule import (
+    FIRST_REACH,
+    MOST_NEWTON_STEPS,
+    gradient_floor,
+    is_roughly_solved,
+    is_rounding_error,
+    may_plateau,
+    needs_exact_solve,
+    next_sigma,
+    screening_failed,
+)
+from widemargin.solvers.linear.state import PROGRESS, Bounds, Point, SolverState
+from widemargin.solvers.linear.summary import Summary
+from widemargin.solvers.linear.systems import cholesky
+from widemargin.solvers.stopping import relative_gap
 
-# In the units of `tiled`. Past the first, threads gain more than Python costs. The second is about 0.2 s.
-_LARGEST_STEP, _ALLOWANCE = 3e6, 3e8
-_ROW_STATE_WORK = 10
-_MOST_ROUNDS = 30
+_MOST_SUBPROBLEMS = 30
+_MOST_IDLE_CHECKS = 3
+
 
 _Rows: TypeAlias = tuple[Indices, Vector, Array, Vector, Array]
-"""Each row's place in the storage, cost, side and share, and whether the Gram matrix counts it."""
+"""Each row's place in the storage, cost, label and scaled alpha, and whether the Gram matrix counts it."""
+_Settings: TypeAlias = tuple[float, bool, bool, float, float, float]
+"""ε, whether the loss is squared and the intercept free, a row's typical square, and the gap and violation to reach."""
 
 
-def most_steps(features: Features, search: SolverState) -> int:
-    """How many Newton steps one call may take. Zero if a step is too large."""
-    step = features.size * (features.row_work + _ROW_STATE_WORK) + features.width**3 / 6 / BLAS_SPEEDUP
-    if step > _LARGEST_STEP or search.exhausted():
-        return 0
-    step += features.size * features.outer_work / 10  # About that share of the rows enters or leaves the band.
-    return int(min(_ALLOWANCE / step, 3 * MOST_STEPS, search.iterations_left))
-
-
-def solve_in_a_burst(
-    features: Features, problem: LinearProblem, search: SolverState, start: Point | None
+def solve_compiled(
+    features: Features, problem: LinearProblem, summary: Summary, state: SolverState, start: Point | None, steps: int
 ) -> Point | None:
-    """Offer the answer to `search` if it meets the aim. Returns a start for `newton`, in case it does not."""
-    if not (allowed := most_steps(features, search)):
-        return start
-    w, share = np.zeros(features.width), np.zeros(features.size)
-    if start is not None:
-        w = start.w.copy()
-        share = np.clip(start.share, *problem.limits()) if start.share.size else share
-    schedule = first_schedule(features, problem, bool(w.any()), bool(share.any()))
-    rows = features.rows, problem.cost, problem.side, share, np.zeros(features.size, np.int8)
-    shape = float(problem.epsilon), bool(problem.squared), bool(problem.free_intercept), features.typical_square
-    aim = float(search.aim.gap), float(search.aim.violation)
-    steps, *found = _rounds(
-        features.storage, rows, problem.target, w, features.block(), shape, aim, schedule.sigma, schedule.unit, allowed
+    """Take up to that many steps, and offer the answer to `state` if it is polished. Returns where to go on from."""
+    allowed = state.steps_allowed(steps)
+    w = np.zeros(features.width) if start is None else start.w.copy()
+    has_alpha = start is not None and start.scaled_alpha.size > 0
+    scaled_alpha = problem.feasible(start.scaled_alpha) if start and has_alpha else np.zeros(features.size)
+    rows = features.rows, problem.cost, problem.label, scaled_alpha, np.zeros(features.size, np.int8)
+    settings = (
+        float(problem.epsilon),
+        bool(problem.squared),
+        bool(problem.free_intercept),
+        summary.typical_square,
+        float(state.polish.gap),
+        float(state.polish.violation),
     )
-    search.iterations += steps
-    if not search.aim.shortfall(bounds := Bounds(*found)) <= 1:
-        return Point(w, share) if steps == allowed and math.isfinite(bounds.primal) else start
-    if search.goal.violation < math.inf:
-        Duals(features, problem, share).certify(w, search)
+    sigma = first_sigma(summary, start)
+    taken, *found = _minimise(
+        features.storage, rows, problem.target, w, features.block(), settings, sigma, summary.score_scale, allowed
+    )
+    state.spend(taken)
+    bounds, reached = Bounds(*found), Point(w, scaled_alpha)
+    if not state.polish.shortfall(bounds) <= 1:
+        return reached if taken == allowed and math.isfinite(bounds.primal) else start
+    if state.tolerance.violation < math.inf:  # Then w = Xᵀβ must pass too, which only the full certificate checks.
+        lagrangian = L2Lagrangian(OnePart(L2Part(features, problem)), summary)
+        lagrangian.start_from(scaled_alpha)
+        lagrangian.certify(w, state)
     else:
-        search.offer(w, share, bounds)
-    return Point(w, share)
+        state.offer(w, scaled_alpha, bounds)
+    return reached
 
 
 @inlined
-def _norm(w: Vector, free: bool) -> float:
+def _norm(w: Vector, free_intercept: bool) -> float:
     total = 0.0
-    for column in range(len(w) - free):
+    for column in range(len(w) - free_intercept):
         total += w[column] * w[column]
     return total / 2
 
 
-@jit
-def _rounds(
-    storage: Storage,
-    everyone: _Rows,
-    target: Vector,
-    w: Vector,
-    block: Array,
-    shape: tuple[float, bool, bool, float],
-    aim: tuple[float, float],
-    sigma: float,
-    unit: float,
-    allowed: int,
-) -> tuple[int, float, float, float, float]:
-    """Improve w and the shares. Returns the steps taken and the bounds, from a fresh check if they meet the aim."""
-    (rows, cost, side, share, counted), (epsilon, squared, free, _) = everyone, shape
-    size, width, cap = len(rows), len(w), math.inf if squared else 1.0
-    by_row, bytes_by_row, near = np.empty((8, size)), np.empty((3, size), np.int8), np.empty(size, np.bool_)
-    residual, earlier, change, places = by_row[0], by_row[1], by_row[2], np.empty(size, np.int64)
-    # The rows in play in a round are gathered at the front of these.
-    z, motion, anchor, its_cost, its_share = by_row[3], by_row[4], by_row[5], by_row[6], by_row[7]
-    its_rows, its_side, its_counted, regime = (
-        np.empty(size, np.int64),
-        bytes_by_row[0],
-        bytes_by_row[1],
-        bytes_by_row[2],
-    )
-    gram, by_column = np.zeros((width, width)), np.zeros((6, width))
-    pull, last_w = by_column[0], by_column[1]  # The other four are `_minimise`'s.
-    steps, count, reach, idle, best = 0, size, REACH, 0, math.inf
-    last_primal, last_dual, norm, loss, dual, violation = math.inf, 0.0, 0.0, 0.0, 0.0, 0.0
-    for number in range(_MOST_ROUNDS):
-        if free:
-            total, room, positive = imbalance(share, cost, cap)
-            balance_shares(share, cost, cap, total, room, positive, change)
-        dot_rows(storage, rows, w, residual)
-        for row in range(size):
-            residual[row], change[row] = target[row] - residual[row], cost[row] * share[row]
-        for column in range(width):
-            pull[column] = 0.0
-        add_rows(storage, rows, change, pull)
-        loss, gain, rising, falling = sum_rows(target, cost, side, share, residual, epsilon, squared, 0.0, 0.0)
-        norm, dual, violation = _norm(w, free), gain - _norm(pull, free), violation_of(rising, falling, free)
-        shortfall = max(relative_gap(norm + loss, dual) / aim[0], violation / aim[1])
-        idle, best = 0 if shortfall < 0.9 * best or sigma * unit < 1e3 else idle + 1, min(best, shortfall)
-        if shortfall <= 1 or not norm + loss < math.inf or steps >= allowed or idle > 3 or number == _MOST_ROUNDS - 1:
-            break
-        screened, closing = number > 0 and not squared, sigma == math.inf or idle >= 2
-        if count < size and norm + loss - last_primal > last_primal - last_dual:  # Rows that were left out were needed.
-            residual, earlier, reach, screened = earlier, residual, 2 * reach, False
-            for column in range(width):
-                w[column] = last_w[column]
-        else:
-            last_primal, last_dual, apart = norm + loss, dual, 0.0
-            for column in range(width):
-                last_w[column], apart = w[column], apart + (column < width - free) * (w[column] - pull[column]) ** 2
-            closing |= max(relative_gap(last_primal, dual + apart / 2) / aim[0], violation / aim[1]) <= 8
-        if screened:
-            mark_near(share, residual, earlier, side, sigma, reach, sigma * epsilon, near)
-        count, slope = 0, 1 / (1 / sigma + 0.5) if squared else sigma
-        for row in range(size):  # The first row always plays, so that there is one.
-            places[count] = row
-            count += (not screened) | near[row] | (counted[row] != 0) | (row == 0)
-        for place in range(count):
-            row = places[place]
-            its_rows[place], its_cost[place], its_side[place] = rows[row], cost[row], side[row]
-            its_share[place], its_counted[place], anchor[place] = share[row], counted[row], share[row]
-            z[place] = slope * residual[row] + slope / sigma * share[row]
-        some = its_rows[:count], its_cost[:count], its_side[:count], its_share[:count], its_counted[:count]
-        state = z[:count], motion[:count], anchor[:count], regime[:count], change[:count]
-        wanted, most = (aim[0], aim[1], last_dual), min(MOST_STEPS, allowed - steps)
-        taken = _minimise(storage, some, state, w, by_column, gram, block, shape, sigma, wanted, closing, most)
-        for place in range(count):
-            share[places[place]], counted[places[place]] = its_share[place], its_counted[place]
-        steps, sigma, residual, earlier = steps + taken, next_sigma(sigma, taken, unit), earlier, residual
-    return steps, norm, loss, dual, violation
+@inlined
+def _copy(source: Vector, target: Vector) -> None:
+    """An assignment to a slice is slow to compile."""
+    for place in range(len(source)):
+        target[place] = source[place]
 
 
 @jit
 def _minimise(
     storage: Storage,
-    some: _Rows,
-    state: tuple[Vector, Vector, Vector, Array, Vector],
+    all_rows: _Rows,
+    target: Vector,
+    w: Vector,
+    block: Array,
+    settings: _Settings,
+    sigma: float,
+    score_scale: float,
+    allowed: int,
+) -> tuple[int, float, float, float, float]:
+    """Improve w and the dual variables in place. Returns the steps taken and the `Bounds` of the last check."""
+    rows, cost, label, scaled_alpha, counted = all_rows
+    epsilon, squared, free_intercept, _, wanted_gap, wanted_violation = settings
+    size, width = len(rows), len(w)
+    upper = upper_bound(squared)
+
+    by_row = np.empty((8, size))
+    residual, earlier_residual, scratch = by_row[0], by_row[1], by_row[2]
+    near = np.empty(size, np.bool_)
+    # The rows that pass the screening are gathered at the front of these.
+    places, kept_rows = np.empty(size, np.int64), np.empty(size, np.int64)
+    z, score_change, multiplier = by_row[3], by_row[4], by_row[5]
+    kept_cost, kept_alpha = by_row[6], by_row[7]
+    bytes_by_row = np.empty((3, size), np.int8)
+    kept_label, kept_counted, piece = bytes_by_row[0], bytes_by_row[1], bytes_by_row[2]
+    gram = np.zeros((width, width))
+    by_column = np.zeros((6, width))
+    dual_weights, last_w = by_column[0], by_column[1]  # The other four are `_newton`'s.
+
+    steps = idle_checks = 0
+    kept, reach = size, FIRST_REACH
+    least_shortfall = last_primal = math.inf
+    last_dual = norm = loss = dual = violation = 0.0
+    for number in range(_MOST_SUBPROBLEMS):
+        # The certificate, over all the rows.
+        if free_intercept:
+            rebalance(scaled_alpha, cost, upper, imbalance(scaled_alpha, cost, upper), scratch)
+        dot_rows(storage, rows, w, residual)
+        for row in range(size):
+            residual[row] = target[row] - residual[row]
+            scratch[row] = cost[row] * scaled_alpha[row]
+        for column in range(width):
+            dual_weights[column] = 0.0
+        add_rows(storage, rows, scratch, dual_weights)
+        sums = sum_rows(target, cost, label, scaled_alpha, residual, epsilon, squared, 0.0, 0.0)
+        loss, dual_terms, rising, falling = sums
+        norm = _norm(w, free_intercept)
+        primal = norm + loss
+        dual = dual_terms - _norm(dual_weights, free_intercept)
+        violation = violation_of(rising, falling, free_intercept)
+
+        shortfall = max(relative_gap(primal, dual) / wanted_gap, violation / wanted_violation)
+        if shortfall < PROGRESS * least_shortfall or may_plateau(sigma, score_scale):
+            idle_checks = 0
+        else:
+            idle_checks += 1
+        least_shortfall = min(least_shortfall, shortfall)
+        out_of_steps = steps >= allowed or number == _MOST_SUBPROBLEMS - 1
+        if shortfall <= 1 or not primal < math.inf or out_of_steps or idle_checks > _MOST_IDLE_CHECKS:
+            break
+
+        screen = number > 0 and not squared
+        shortfall_at_minimum = math.inf
+        if kept < size and screening_failed(primal, last_primal, last_dual):
+            residual, earlier_residual = earlier_residual, residual
+            screen, reach = False, 2 * reach
+            _copy(last_w, w)
+        else:
+            last_primal, last_dual = primal, dual
+            _copy(w, last_w)
+            dual_at_minimum = dual
+            for column in range(width - free_intercept):
+                dual_at_minimum += (w[column] - dual_weights[column]) ** 2 / 2
+            gap_at_minimum = relative_gap(primal, dual_at_minimum)
+            shortfall_at_minimum = max(gap_at_minimum / wanted_gap, violation / wanted_violation)
+        exact = sigma == math.inf or needs_exact_solve(shortfall_at_minimum, idle_checks)
+
+        # The subproblem. It keeps the rows that are in the Gram matrix, and the first so that it has one.
+        if screen:
+            mark_near(scaled_alpha, residual, earlier_residual, label, sigma, reach, sigma * epsilon, near)
+        kept = 0
+        for row in range(size):
+            places[kept] = row
+            kept += (not screen) | near[row] | (counted[row] != 0) | (row == 0)
+        slope = slope_of(sigma, squared)
+        for place in range(kept):
+            row = places[place]
+            kept_rows[place] = rows[row]
+            kept_cost[place] = cost[row]
+            kept_label[place] = label[row]
+            kept_counted[place] = counted[row]
+            kept_alpha[place] = multiplier[place] = scaled_alpha[row]
+            z[place] = slope * residual[row] + slope / sigma * scaled_alpha[row]
+            score_change[place] = 0.0
+        some_rows = kept_rows[:kept], kept_cost[:kept], kept_label[:kept], kept_alpha[:kept], kept_counted[:kept]
+        row_state = z[:kept], score_change[:kept], multiplier[:kept], piece[:kept], scratch[:kept]
+        most = min(MOST_NEWTON_STEPS, allowed - steps)
+        taken = _newton(
+            storage, some_rows, row_state, w, by_column, gram, block, settings, sigma, last_dual, exact, most
+        )
+        for place in range(kept):
+            scaled_alpha[places[place]] = kept_alpha[place]
+            counted[places[place]] = kept_counted[place]
+        steps += taken
+        sigma = next_sigma(sigma, taken, score_scale)
+        residual, earlier_residual = earlier_residual, residual
+    return steps, norm, loss, dual, violation
+
+
+@jit
+def _newton(
+    storage: Storage,
+    some_rows: _Rows,
+    row_state: tuple[Vector, Vector, Vector, Array, Vector],
     w: Vector,
     by_column: Array,
     gram: Array,
     block: Array,
-    shape: tuple[float, bool, bool, float],
+    settings: _Settings,
     sigma: float,
-    wanted: tuple[float, float, float],
-    closing: bool,
-    most: int,
+    objective: float,
+    exact: bool,
+    most_steps: int,
 ) -> int:
-    """Newton steps on one subproblem. `wanted` is the aim's gap and violation, and the size of the objective."""
-    (rows, cost, side, share, counted), (z, motion, anchor, regime, change) = some, state
-    (epsilon, squared, free, square), (gap, violation, objective) = shape, wanted
-    pull, peak, diagonal, downhill, direction = by_column[0], by_column[2], by_column[3], by_column[4], by_column[5]
-    slope, cap, width = 1 / (1 / sigma + 0.5) if squared else sigma, math.inf if squared else 1.0, len(w)
-    steps, step, descent, flat = 0, 0.0, math.inf, slope * epsilon
-    for place in range(len(rows)):
-        motion[place] = 0.0
+    """Steps on one subproblem: to its minimum if `exact`, and otherwise roughly. Returns their number."""
+    rows, cost, label, scaled_alpha, counted = some_rows
+    z, score_change, multiplier, piece, beta_change = row_state
+    epsilon, squared, free_intercept, typical_square, wanted_gap, wanted_violation = settings
+    dual_weights, peak, penalty = by_column[0], by_column[2], by_column[3]
+    negative_gradient, direction = by_column[4], by_column[5]
+    width = len(w)
+    slope, upper = slope_of(sigma, squared), upper_bound(squared)
+    tube = slope * epsilon
+    steps, step, decrement = 0, 0.0, math.inf
     while True:
-        crossed, _, distance, mass = advance_rows(
-            z, motion, share, cost, side, anchor, regime, change, step * slope, flat, cap
+        _, crossed, distance, squares = advance_rows(
+            z, score_change, scaled_alpha, cost, label, multiplier, piece, beta_change, step * slope, tube, upper
         )
-        add_rows(storage, rows, change, pull)
+        add_rows(storage, rows, beta_change, dual_weights)
         for column in range(width):
-            diagonal[column] = column < width - free
-            downhill[column] = direction[column] = pull[column] - diagonal[column] * w[column]
-        left = 2 * _norm(downhill, False) + square * downhill[-1] ** 2
-        objective = _norm(w, free) + mass / 4 if sigma == math.inf else objective
-        rough_enough = not closing and (descent <= ROUGH * distance / sigma or (not crossed and step == 1))
-        if steps and (left <= gradient_floor(gap, violation, square, objective) or steps == most or rough_enough):
+            penalty[column] = column < width - free_intercept
+            negative_gradient[column] = direction[column] = dual_weights[column] - penalty[column] * w[column]
+        if sigma == math.inf:
+            objective = _norm(w, free_intercept) + squares / 4
+        gradient_size = 2 * _norm(negative_gradient, False) + typical_square * negative_gradient[-1] ** 2
+        solved = gradient_size <= gradient_floor(wanted_gap, wanted_violation, typical_square, objective)
+        solved |= not exact and is_roughly_solved(decrement, distance / sigma, crossed, step)
+        if steps and (solved or steps == most_steps):
             return steps
-        band_size = track_band(storage, rows, cost, regime, counted, change, gram, peak, block, diagonal, slope)
-        if free and not band_size:
-            diagonal[-1] = DAMPING * slope * cost[0]
-        substitute(cholesky(gram, slope, diagonal), direction)
-        steps, last_descent, descent = steps + 1, descent, 0.0
+
+        active_count = update_gram(storage, rows, cost, piece, counted, beta_change, gram, peak, block, penalty, slope)
+        if free_intercept and not active_count:
+            penalty[-1] = intercept_damping(slope, cost[0])
+        substitute(cholesky(gram, slope, penalty), direction)
+        steps += 1
+        last_decrement, decrement = decrement, 0.0
         for column in range(width):
-            descent += downhill[column] * direction[column]
-        if not 0 < descent < math.inf or (not crossed and descent > 0.25 * last_descent and band_size):
+            decrement += negative_gradient[column] * direction[column]
+        if is_rounding_error(decrement, last_decrement, crossed, active_count):
             return steps
-        dot_rows(storage, rows, direction, motion)
-        bracket, step, curvature = unbracketed(descent), 1.0, 2 * _norm(direction, free)
+
+        dot_rows(storage, rows, direction, score_change)
+        curvature = 2 * _norm(direction, free_intercept)
+        bracket, step = unbracketed(decrement), 1.0
         for attempt in range(PROBES):
-            growth, bend = probe_rows(z, motion, share, cost, side, step * slope, flat, cap)
-            bracket, step, done = narrow(bracket, step, growth, slope * bend, descent, curvature, attempt)
+            growth, squared_changes = probe_rows(z, score_change, scaled_alpha, cost, label, step * slope, tube, upper)
+            bracket, step, done = narrow(bracket, step, growth, slope * squared_changes, decrement, curvature, attempt)
             if done:
                 break
         for column in range(width):

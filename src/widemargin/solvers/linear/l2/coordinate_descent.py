@@ -1,8 +1,12 @@
-"""Dual coordinate descent with shrinking, for wide data.
+"""Dual coordinate descent with shrinking, for a `LinearProblem` with an L2 penalty on wide data.
 
-A free intercept is the multiplier of Σβ = 0. The sum is held near zero by a penalty ½ρ(Σβ)², which acts like a
-constant column of √ρ, and the multiplier takes up ρ·Σβ after every pass. So a step costs what it would with no
-intercept. Each round checks all rows, then works on those that are free or want to move.
+    maximise Σ (βᵢ·targetᵢ − ε|βᵢ|) − ½‖Xᵀβ‖²,   less Σ βᵢ²/(4·costᵢ) for a squared loss,
+
+one βᵢ at a time within its bounds. Each round checks all rows, then works on those that are free or want to move.
+`descent` says how a free intercept is handled.
+
+Hsieh, Chang, Lin, Keerthi and Sundararajan, "A dual coordinate descent method for large-scale linear SVM" (2008);
+Ho and Lin, "Large-scale linear support vector regression" (2012).
 """
 
 import math
@@ -11,118 +15,109 @@ import numpy as np
 
 from widemargin.operators.features.loops import Storage, row_add, row_dot
 from widemargin.operators.features.products import Features
+from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
-from widemargin.solvers.linear.certificate import Duals
-from widemargin.solvers.linear.problem import LinearProblem, Point, SolverState
+from widemargin.solvers.linear.descent import should_go_on, shuffle, sum_penalty
+from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian
+from widemargin.solvers.linear.l2.part import L2Part
+from widemargin.solvers.linear.problem import LinearProblem, upper_bound
+from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, Point, SolverState
+from widemargin.solvers.linear.summary import Summary
 
-BURST_WORK = 5e7
-_SUM_PENALTY = 0.02
-# A row at a limit is set aside once it is held there by this share of the violation. The next check may recall it.
+# A row at a bound is set aside once it is held there by this share of the violation. The next check may recall it.
 _SETTLED = 0.03
 
 
-def hopeless(search: SolverState) -> bool:
-    """Whether descent has barely begun to close the gap, as on columns of very different scales."""
-    return search.iterations >= 40 and search.bounds.gap > 0.9
-
-
-def sum_penalty(features: Features, cost: Vector) -> float:
-    """ρ: small beside a row's squared norm, yet enough for a few rows to move the intercept."""
-    return _SUM_PENALTY * max(features.typical_square, 0.1 / float(cost.mean()))
-
-
 def solve_by_coordinates(
-    features: Features, problem: LinearProblem, search: SolverState, start: Point | None, allowance: float
+    features: Features, problem: LinearProblem, summary: Summary, state: SolverState, start: Point | None, work: float
 ) -> None:
-    """Leave the best point found in `search`, giving up after about `allowance` work."""
-    duals = Duals(features, problem, None if start is None else start.share)
-    rho = sum_penalty(features, problem.cost) if problem.free_intercept else 1.0
-    curvature = features.squared_norms + rho * features.constant**2
-    w = np.zeros(features.width) if start is None else start.w.copy()
-    if start is None and problem.free_intercept and problem.side[0]:
+    """Leave the best point found in `state`, giving up after about that much work."""
+    part = L2Part(features, problem)
+    lagrangian = L2Lagrangian(OnePart(part), summary)
+    w = lagrangian.origin
+    if start is not None:
+        w = start.w.copy()
+        lagrangian.start_from(start.scaled_alpha)
+    elif problem.free_intercept and not problem.is_regression:
         w[-1] = np.average(problem.target, weights=problem.cost)  # It keeps most of a large class from ever moving.
-    bounds, seed = duals.certify(w, search), np.ones(1, np.uint64)
-    rows = features.storage, features.rows, problem.target, problem.cost, problem.side, curvature
-    while allowance > 0 and not search.finished and search.idle_rounds < 20 and math.isfinite(bounds.primal):
-        intercept, w = w[-1], duals.pull.copy()
-        w[-1] = intercept if problem.free_intercept else w[-1]
+    bounds = lagrangian.certify(w, state)
+
+    rho = sum_penalty(summary)
+    squared_norms = features.squared_norms + rho * features.constant**2
+    rows = features.rows, problem.target, problem.cost, problem.label, squared_norms, part.scaled_alpha
+    settings = float(problem.epsilon), bool(problem.squared), bool(problem.free_intercept), rho
+    most_visits = int(WORK_BETWEEN_CHECKS / features.row_work) + 1
+    seed = np.ones(1, np.uint64)
+    while should_go_on(state, bounds, work):
+        intercept, w = w[-1], part.dual_weights.copy()
+        if problem.free_intercept:
+            w[-1] = intercept
         # The gap falls at least as fast as the violation does.
-        wanted = bounds.violation * min(max(0.5 / search.aim.shortfall(bounds) ** 0.6, 0.1), 0.5)
-        order = _candidates(duals, 0.1 * bounds.violation)
-        active, limits = len(order), np.array([math.inf, 0.0, 0.0])
-        shape = problem.epsilon, problem.squared, rho, problem.free_intercept
-        visits, round_work = int(BURST_WORK / features.row_work) + 1, 0.0
+        wanted = bounds.violation * min(max(0.5 / state.polish.shortfall(bounds) ** 0.6, 0.1), 0.5)
+        order = _candidates(part, 0.1 * bounds.violation)
+        violation, beta_sum = math.inf, 0.0
         # The violation can linger on a few rows after the gap has closed, so rounds are kept short.
-        last_pass = search.iterations + 10 + search.iterations // 2
-        while (
-            limits[0] > wanted and search.iterations < last_pass and round_work < allowance and not search.exhausted()
-        ):
-            passes = int(min(search.iterations_left, last_pass - search.iterations))
-            active, passes, visited = _sweep(
-                *rows, duals.share, w, order[:active], limits, seed, *shape, wanted, passes, visits
+        last_pass = state.iterations + 10 + state.iterations // 2
+        while violation > wanted and state.iterations < last_pass and work > 0 and not state.exhausted():
+            limits = wanted, state.steps_allowed(last_pass - state.iterations), most_visits
+            active, passes, visits, violation, beta_sum = _sweep(
+                features.storage, rows, settings, limits, w, order, seed, violation, beta_sum
             )
-            search.iterations += passes
-            round_work += 2 * visited * features.row_work
-        allowance -= round_work + 2 * features.size * features.row_work
-        duals.pull = w.copy()
-        bounds = duals.certify(w, search)
-        if hopeless(search):
-            return
+            order = order[:active]
+            state.spend(passes)
+            work -= 2 * visits * features.row_work
+        work -= 2 * summary.pass_work
+        part.dual_weights = w.copy()
+        lagrangian.note_imbalance()
+        bounds = lagrangian.certify(w, state)
 
 
-def _candidates(duals: Duals, leeway: float) -> Indices:
-    """Rows that are off their limits, or within `leeway` of wanting to be."""
-    problem, share, residual = duals.problem, duals.share, duals.residual
-    over = np.where(problem.side, problem.side * residual, np.abs(residual)) - problem.epsilon
-    capped = (np.abs(share) == problem.cap) & (share * residual > problem.epsilon + leeway)
-    return np.flatnonzero(((share != 0) | (over > -leeway)) & ~capped)
-
-
-@jit
-def shuffle(order: Indices, count: int, seed: Array) -> None:
-    state = seed[0]
-    for place in range(count - 1, 0, -1):
-        state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
-        other = ((state >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
-        order[place], order[other] = order[other], order[place]
-    seed[0] = state
+def _candidates(part: L2Part, leeway: float) -> Indices:
+    """Rows that are off their bounds, or within `leeway` of wanting to be."""
+    problem, alpha, residual = part.problem, part.scaled_alpha, part.residual
+    slack = np.where(problem.label, problem.label * residual, np.abs(residual)) - problem.epsilon
+    held_at_upper = (np.abs(alpha) == problem.upper) & (alpha * residual > problem.epsilon + leeway)
+    return np.flatnonzero(((alpha != 0) | (slack > -leeway)) & ~held_at_upper)
 
 
 @jit
 def _sweep(
     storage: Storage,
-    rows: Indices,
-    target: Vector,
-    cost: Vector,
-    side: Array,
-    curvature: Vector,
-    share: Vector,
+    by_row: tuple[Indices, Vector, Vector, Array, Vector, Vector],
+    settings: tuple[float, bool, bool, float],
+    limits: tuple[float, int, int],
     w: Vector,
     order: Indices,
-    limits: Vector,
     seed: Array,
-    epsilon: float,
-    squared: bool,
-    rho: float,
-    free: bool,
-    wanted: float,
-    most_passes: int,
-    most_visits: int,
-) -> tuple[int, int, int]:
-    """Passes over `order`, moving settled rows to its end. `limits` holds the last pass's violation, and Σβ."""
-    cap, ridge = (math.inf, 0.5) if squared else (1.0, 0.0)
-    active, passes, visits, violation, total = len(order), 0, 0, limits[0], limits[1]
+    violation: float,
+    beta_sum: float,
+) -> tuple[int, int, int, float, float]:
+    """Passes over `order`, moving settled rows to its end.
+
+    Returns how many rows are still active, the passes and visits made, the last pass's violation, and Σβ.
+    """
+    rows, target, cost, label, squared_norms, scaled_alpha = by_row
+    epsilon, squared, free_intercept, rho = settings
+    wanted, most_passes, most_visits = limits
+    bound = upper_bound(squared)
+    ridge = 0.5 if squared else 0.0
+    active = len(order)
+    passes = visits = 0
     while violation > wanted and passes < most_passes and visits < most_visits:
         shuffle(order, active, seed)
-        place, highest, lowest, settled = 0, 0.0, 0.0, _SETTLED * violation
         visits += active + 10
+        settled = _SETTLED * violation
+        highest = lowest = 0.0
+        place = 0
         while place < active:
             row = order[place]
-            old, residual = share[row], target[row] - row_dot(storage, rows[row], w) - ridge * share[row]
-            lower, upper = 0.0 if side[row] > 0 else -cap, 0.0 if side[row] < 0 else cap
-            up = residual + (epsilon if old < 0 else -epsilon) if old < upper else -math.inf
-            down = residual - (epsilon if old > 0 else -epsilon) if old > lower else math.inf
+            old = scaled_alpha[row]
+            slope = target[row] - row_dot(storage, rows[row], w) - ridge * old
+            lower = 0.0 if label[row] > 0 else -bound
+            upper = 0.0 if label[row] < 0 else bound
+            up = slope + (epsilon if old < 0 else -epsilon) if old < upper else -math.inf
+            down = slope - (epsilon if old > 0 else -epsilon) if old > lower else math.inf
             if up < -settled and down > settled:
                 active -= 1
                 order[place], order[active] = order[active], row
@@ -130,16 +125,16 @@ def _sweep(
             place += 1
             if up > 0 or down < 0:
                 highest, lowest = max(highest, up), min(lowest, down)
-                stiffness = max(cost[row] * curvature[row] + ridge, 1e-300)
-                z = stiffness * old + residual
-                new = min(max((max(z - epsilon, 0.0) + min(z + epsilon, 0.0)) / stiffness, lower), upper)
-                share[row], change = new, cost[row] * (new - old)
+                curvature = max(cost[row] * squared_norms[row] + ridge, 1e-300)
+                z = curvature * old + slope
+                unbounded = (max(z - epsilon, 0.0) + min(z + epsilon, 0.0)) / curvature
+                scaled_alpha[row] = new = min(max(unbounded, lower), upper)
+                change = cost[row] * (new - old)
                 row_add(storage, rows[row], change, w)
-                if free:
+                if free_intercept:
                     w[-1] += (rho - 1) * change
-                    total += change
-        w[-1] += rho * total
-        violation = max(highest - lowest, rho * abs(total))
+                    beta_sum += change
+        w[-1] += rho * beta_sum
+        violation = max(highest - lowest, rho * abs(beta_sum))
         passes += 1
-    limits[0], limits[1] = violation, total
-    return active, passes, visits
+    return active, passes, visits, violation, beta_sum

@@ -1,149 +1,154 @@
 """The rows' side of one augmented Lagrangian subproblem: a smooth, piecewise quadratic stand-in for the loss.
 
-With the shares of the last round as *anchors*, a row's share is clip(shrink(z, σε)) for z = anchor + σ·residual.
-Rows where that is not constant form the *band*, and only they add to the Hessian. A squared loss has no cap, and a
-slope of 1/(1/σ + ½) in place of σ. It is smooth already, so σ may be infinite, which drops the anchors.
+A row's scaled alpha is clip(shrink(z, σε)) for z = multiplier + σ·residual, where the multiplier is its scaled alpha
+after the last subproblem. Rows where that is not constant are active. A squared loss has no upper bound, and a slope
+of 1/(1/σ + ½) in place of σ. It is smooth already, so σ may be infinite, which drops the multipliers.
 """
 
 import numpy as np
 
 from widemargin.operators.features.products import tiled
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import inlined, jit
-from widemargin.solvers.linear.certificate import STATE_WORK, Duals
-from widemargin.solvers.linear.line_search import line_search
+from widemargin.runtime.jit import also_compiled, inlined, jit
+from widemargin.solvers.linear.duals import STATE_WORK, DualPart
+
+
+@also_compiled
+def slope_of(sigma: float, squared: bool) -> float:
+    """How fast an active row's scaled alpha follows its residual: its weight in the Hessian, over its cost."""
+    return 1 / (1 / sigma + 0.5) if squared else sigma
 
 
 class Subproblem:
-    """Newton's per-row state, for the rows in `places` (or all). The other rows keep their shares."""
+    """Newton's state for the rows of a part at `places`. The other rows keep their dual variables."""
 
-    def __init__(self, duals: Duals, sigma: float, places: Indices | None) -> None:
-        problem, self.places = duals.problem, places
-        self._take_sigma(duals, sigma)
-        self.features = duals.features if places is None else duals.features.restrict(places)
-        self._index = slice(None) if places is None else places
-        self.cost, self._side = problem.cost[self._index], problem.side[self._index]
-        self._share = duals.share[self._index].copy()
-        self._anchor = duals.share[self._index]
+    def __init__(self, part: DualPart, residual: Vector, sigma: float, places: Indices | slice) -> None:
+        problem = part.problem
+        self.places = places
+        self.features = part.features if isinstance(places, slice) else part.features.restrict(places)
+        self.cost = problem.cost[places]
+        self.label = problem.label[places]
+        self.slope = slope_of(sigma, problem.squared)
+        self.tube = self.slope * problem.epsilon
+        self.upper = problem.upper
+        self.scaled_alpha = part.scaled_alpha[places]
+        self._multiplier = self.scaled_alpha.copy()
         # z is updated by the steps, never recomputed from scores, whose rounding error σ would multiply.
-        self._z = self.sigma * duals.residual[self._index]
-        self._z += self.sigma / sigma * self._anchor
-        self._shape = self.sigma * problem.epsilon, problem.cap
-        self._motion, self._change = np.zeros(len(self._z)), np.empty(len(self._z))
-        self.regime = np.zeros(len(self._z), np.int8)
-        """Odd in the band, even on the flat pieces."""
-        self.advance(0.0)
-
-    def _take_sigma(self, duals: Duals, sigma: float) -> None:
-        self.duals, self._given_sigma = duals, sigma
-        self.sigma = 1 / (1 / sigma + 0.5) if duals.problem.squared else sigma
-        self.exact = sigma == np.inf
-        """Whether this is the squared loss itself, which is then Σ cost·share²/4."""
-
-    @property
-    def has_band(self) -> bool:
-        return bool((self.regime & 1).any())
-
-    def aim(self, direction: Vector) -> None:
-        self._motion = self.features.scores(direction)
-
-    def best_step(self, descent: float, curvature: float) -> float:
-        return line_search(self.probe, descent, curvature)
+        self.z = self.slope * residual[places]
+        self.z += self.slope / sigma * self._multiplier
+        self.score_change = np.zeros(len(self.z))
+        """X·direction."""
+        self.piece = np.zeros(len(self.z), np.int8)
+        """Which piece of the loss a row is on: odd if it is active."""
+        self._beta_change = np.empty(len(self.z))
 
     def probe(self, step: float) -> tuple[float, float]:
         """How much the loss's slope along the direction has grown at `step`, and its curvature there."""
 
         def add(tile: slice) -> tuple[float, float]:
-            rows = self._z[tile], self._motion[tile], self._share[tile], self.cost[tile], self._side[tile]
-            return probe_rows(*rows, step * self.sigma, *self._shape)
+            return probe_rows(*self._rows(tile), step * self.slope, self.tube, self.upper)
 
-        size = len(self._z)
+        size = len(self.z)
         growth, curvature = zip(*tiled(self.features.threads, add, size, STATE_WORK * size / 2), strict=True)
-        return sum(growth), self.sigma * sum(curvature)
+        return sum(growth), self.slope * sum(curvature)
 
-    def advance(self, step: float) -> tuple[int, float, float]:
-        """Take the step. Returns how many rows changed piece, Σ cost·(share − anchor)²/σ, and Σ cost·share²."""
+    def advance(self, step: float) -> tuple[Vector, int, float, float]:
+        """Take the step. Returns the change of Xᵀβ, and the last three results of `advance_rows`."""
 
         def move(tile: slice) -> tuple[int, int, float, float]:
-            rows = self._z[tile], self._motion[tile], self._share[tile], self.cost[tile], self._side[tile]
-            state = self._anchor[tile], self.regime[tile], self._change[tile]
-            return advance_rows(*rows, *state, step * self.sigma, *self._shape)
+            state = self._multiplier[tile], self.piece[tile], self._beta_change[tile]
+            return advance_rows(*self._rows(tile), *state, step * self.slope, self.tube, self.upper)
 
-        size = len(self._z)
-        crossed, moved, distance, mass = zip(*tiled(self.features.threads, move, size, STATE_WORK * size), strict=True)
-        self.duals.pull += self.features.combine(self._change, sum(moved))
-        return sum(crossed), sum(distance) / self._given_sigma, sum(mass)
+        size = len(self.z)
+        tiles = tiled(self.features.threads, move, size, STATE_WORK * size)
+        moved, crossed, distance, squares = zip(*tiles, strict=True)
+        return self.features.combine(self._beta_change, sum(moved)), sum(crossed), sum(distance), sum(squares)
 
-    def commit(self) -> None:
-        self.duals.share[self._index] = self._share
-
-
-def rows_in_play(duals: Duals, sigma: float, earlier: Vector, reach: float) -> Indices | None:
-    """The rows that may enter the band if residuals move `reach` times as far again; None if that is most rows."""
-    problem, near = duals.problem, np.empty(len(earlier), np.bool_)
-    mark_near(duals.share, duals.residual, earlier, problem.side, sigma, reach, sigma * problem.epsilon, near)
-    return np.flatnonzero(near) if 0 < 2 * np.count_nonzero(near) < len(near) else None
+    def _rows(self, tile: slice) -> tuple[Vector, Vector, Vector, Vector, Array]:
+        return self.z[tile], self.score_change[tile], self.scaled_alpha[tile], self.cost[tile], self.label[tile]
 
 
 @inlined
-def _share_at(z: float, side: int, flat: float, cap: float) -> float:
-    shrunk = max(z - flat, 0.0) + min(z + flat, 0.0)
-    return min(max(shrunk, 0.0 if side > 0 else -cap), 0.0 if side < 0 else cap)
+def _alpha_at(z: float, label: int, tube: float, upper: float) -> float:
+    shrunk = max(z - tube, 0.0) + min(z + tube, 0.0)
+    return min(max(shrunk, 0.0 if label > 0 else -upper), 0.0 if label < 0 else upper)
 
 
 @jit
 def probe_rows(
-    z: Vector, motion: Vector, share: Vector, cost: Vector, side: Array, step: float, flat: float, cap: float
+    z: Vector,
+    score_change: Vector,
+    scaled_alpha: Vector,
+    cost: Vector,
+    label: Array,
+    step: float,
+    tube: float,
+    upper: float,
 ) -> tuple[float, float]:
-    growth, curvature = 0.0, 0.0
+    growth = curvature = 0.0
     for row in range(len(z)):
-        new = _share_at(z[row] - step * motion[row], side[row], flat, cap)
-        growth += cost[row] * motion[row] * (share[row] - new)
-        curvature += cost[row] * motion[row] * motion[row] * ((new != 0) & (abs(new) < cap))
+        new = _alpha_at(z[row] - step * score_change[row], label[row], tube, upper)
+        active = (new != 0) & (abs(new) < upper)
+        growth += cost[row] * score_change[row] * (scaled_alpha[row] - new)
+        curvature += cost[row] * score_change[row] * score_change[row] * active
     return growth, curvature
 
 
 @jit
 def advance_rows(
     z: Vector,
-    motion: Vector,
-    share: Vector,
+    score_change: Vector,
+    scaled_alpha: Vector,
     cost: Vector,
-    side: Array,
-    anchor: Vector,
-    regime: Array,
-    change: Vector,
+    label: Array,
+    multiplier: Vector,
+    piece: Array,
+    beta_change: Vector,
     step: float,
-    flat: float,
-    cap: float,
+    tube: float,
+    upper: float,
 ) -> tuple[int, int, float, float]:
-    crossed, moved, distance, mass = 0, 0, 0.0, 0.0
+    """Returns how many rows moved and how many changed piece, Σ cost·(alpha − multiplier)², and Σ cost·alpha²."""
+    moved = crossed = 0
+    distance = squares = 0.0
     for row in range(len(z)):
-        z[row] -= step * motion[row]
+        z[row] -= step * score_change[row]
     for row in range(len(z)):
-        new = _share_at(z[row], side[row], flat, cap)
-        change[row] = cost[row] * (new - share[row])
-        moved += new != share[row]
-        share[row] = new
+        new = _alpha_at(z[row], label[row], tube, upper)
+        beta_change[row] = cost[row] * (new - scaled_alpha[row])
+        moved += new != scaled_alpha[row]
+        scaled_alpha[row] = new
     for row in range(len(z)):
-        new = share[row]
-        piece = np.int8(new > 0) + np.int8(new >= cap) - np.int8(new < 0) - np.int8(new <= -cap)
-        crossed += int(piece != regime[row])
-        regime[row] = piece
-        distance += cost[row] * (new - anchor[row]) * (new - anchor[row])
-        mass += cost[row] * new * new
-    return crossed, moved, distance, mass
+        new = scaled_alpha[row]
+        new_piece = np.int8(new > 0) + np.int8(new >= upper) - np.int8(new < 0) - np.int8(new <= -upper)
+        crossed += int(new_piece != piece[row])
+        piece[row] = new_piece
+        distance += cost[row] * (new - multiplier[row]) * (new - multiplier[row])
+        squares += cost[row] * new * new
+    return moved, crossed, distance, squares
 
 
 @jit
 def mark_near(
-    share: Vector, residual: Vector, earlier: Vector, side: Array, sigma: float, reach: float, flat: float, near: Array
+    scaled_alpha: Vector,
+    residual: Vector,
+    earlier: Vector,
+    label: Array,
+    sigma: float,
+    reach: float,
+    tube: float,
+    near: Array,
 ) -> None:
-    usual = 0.0
-    for row in range(len(share)):
-        usual += abs(residual[row] - earlier[row])
-    usual /= len(share)
-    for row in range(len(share)):
-        z, radius = share[row] + sigma * residual[row], sigma * reach * (usual + abs(residual[row] - earlier[row]))
-        low, high = _share_at(z - radius, side[row], flat, 1.0), _share_at(z + radius, side[row], flat, 1.0)
-        near[row] = (low != share[row]) | (high != share[row]) | (abs(share[row]) * (1 - abs(share[row])) != 0)
+    """Mark the rows that may be active if residuals move `reach` times as far as they have since `earlier`."""
+    usual_move = 0.0
+    for row in range(len(residual)):
+        usual_move += abs(residual[row] - earlier[row])
+    usual_move /= len(residual)
+    for row in range(len(residual)):
+        alpha = scaled_alpha[row]
+        z = alpha + sigma * residual[row]
+        radius = sigma * reach * (usual_move + abs(residual[row] - earlier[row]))
+        low = _alpha_at(z - radius, label[row], tube, 1.0)
+        high = _alpha_at(z + radius, label[row], tube, 1.0)
+        is_free = abs(alpha) * (1 - abs(alpha)) != 0
+        near[row] = (low != alpha) | (high != alpha) | is_free
