@@ -37,7 +37,9 @@ def select_columns(matrix: Matrix, columns: Indices) -> Matrix:
 def place_columns(matrix: Matrix, columns: Indices, width: int) -> Matrix:
     """A CSR array of this width, whose `columns` are those of `matrix`. The reverse of `select_columns`."""
     rows = sparse.csr_array(matrix)
-    return sparse.csr_array((rows.data, columns[rows.indices], rows.indptr), shape=(rows.shape[0], width))
+    index_type = sparse.get_index_dtype(maxval=max(width, rows.nnz))
+    indices, starts = columns.astype(index_type)[rows.indices], rows.indptr.astype(index_type)
+    return sparse.csr_array((rows.data, indices, starts), shape=(rows.shape[0], width))
 
 
 def sparse_row(values: Vector, columns: Indices | None, width: int) -> Matrix:
