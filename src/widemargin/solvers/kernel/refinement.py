@@ -131,7 +131,7 @@ class _Refinement:
     def _cleared_in_place(self, check: _Check) -> _Check:
         """Take the clearance that the rows need, as far as `tol` has room for it, if that needs no descent."""
         kkt, clearance = check.kkt, self._clearance
-        size = check.worst - kkt.violation / 2
+        size = check.worst - (1 - self._reach) * kkt.violation
         if clearance.one_class:  # Rows on the boundary are inliers, however their scores round.
             size += 1e-12 * abs(kkt.multiplier(0))
         elif clearance.is_required:
@@ -141,6 +141,11 @@ class _Refinement:
         if size > 0 and clearance.set_in_place(size):
             return self._check(self._variables.kkt(), check.errors)
         return check
+
+    @property
+    def _reach(self) -> float:
+        """How far a row on the margin may fall short of it, as a share of the violation. An intercept halves that."""
+        return 0.5 if self._problem.groups else 1.0
 
     def _room(self, kkt: KKTState) -> float:
         """What the violation and twice the clearance may come to. A negative margin cannot be cleared."""
@@ -160,10 +165,9 @@ class _Refinement:
         return self._clearing
 
     def _clear_for_next_descent(self, check: _Check) -> None:
-        """Rows on the margin will end within half the violation of it, give or take their errors."""
         kkt = check.kkt
         errors = max(check.worst - kkt.violation, 2 * self._noise * kkt.beta_norm)
-        self._clearance.set(min(0.55 * (self._goal(kkt) + errors), self._room(kkt) / 4))
+        self._clearance.set(min(1.1 * self._reach * (self._goal(kkt) + errors), self._room(kkt) / 4))
 
     def _descend(self) -> Ending:
         """After a refinement only the recomputed variables move, and the others follow in the fastest precision."""
