@@ -10,6 +10,8 @@ from scipy import sparse
 from widemargin.operators.kernel.functions import FUNCTIONS, KernelFunction
 from widemargin.runtime.arrays import Array, Indices
 
+KERNEL_NAMES = (*FUNCTIONS, "precomputed")
+
 
 @dataclass(frozen=True)
 class KernelChoice:

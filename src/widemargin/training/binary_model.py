@@ -4,7 +4,6 @@ from dataclasses import replace
 
 from scipy import sparse
 
-from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.runtime.arrays import Vector
 from widemargin.runtime.sparse_columns import sparse_row
 from widemargin.solvers.kernel.problem import Solution
@@ -31,9 +30,9 @@ def binary_model(
 
 
 def _with_coef(task: BinaryTask, fitted: BinaryModel) -> BinaryModel:
-    if holds_sparse(task.data.X):  # Sparse rows are not centred, so all the pairs' w are summed later, at once.
+    if task.data.handle.is_sparse:  # Sparse rows are not centred, so all the pairs' w are summed later, at once.
         return fitted
     # The solver's intercept is for rows measured from the operator's centre.
     centre = task.kernel.centre
-    coef = fitted.beta @ (task.data.X[fitted.rows] - centre)
+    coef = fitted.beta @ (task.data.handle.take(fitted.rows) - centre)
     return replace(fitted, coef=coef, intercept=fitted.intercept - float(coef @ centre))

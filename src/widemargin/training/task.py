@@ -6,13 +6,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from widemargin.model.kernel_choice import KernelChoice
-from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.problem import Problem, Settings, Solution
 from widemargin.solvers.report import Report, Status
 from widemargin.solvers.stopping import StepBudget
+from widemargin.training.data.handle import DataHandle
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.errors import name_problem
 from widemargin.training.routes import has_few_columns
@@ -23,7 +23,7 @@ from widemargin.training.thresholds import Thresholds
 class TrainingSet:
     """What all the problems of one fit share."""
 
-    X: Any
+    handle: DataHandle
     choice: KernelChoice
     row_hashes: RowHashes
     settings: Settings
@@ -33,9 +33,13 @@ class TrainingSet:
     thresholds: Thresholds
 
     @property
+    def X(self) -> Any:
+        return self.handle.X
+
+    @property
     def linear_features(self) -> int | None:
         """The number of columns, if the linear solvers can take the problem. They need the rows at hand."""
-        return self.X.shape[1] if self.choice.kernel == "linear" and not isinstance(self.X, ShardedRows) else None
+        return self.X.shape[1] if self.choice.kernel == "linear" and self.handle.is_local else None
 
 
 @dataclass(frozen=True)

@@ -15,12 +15,11 @@ from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.base.rollback import all_or_nothing
 from widemargin.estimators.base.shortfall import warn_of_shortfall
-from widemargin.estimators.base.validation import check_rows, check_weights
+from widemargin.estimators.base.validation import check_device, check_rows, check_weights
 from widemargin.model.coefficients import by_pair, pack
 from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.hyperplanes import stack_hyperplanes
-from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
-from widemargin.operators.cluster.rows import ShardedRows
+from widemargin.model.kernel_choice import KERNEL_NAMES, KernelChoice, count_rows
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
@@ -29,9 +28,9 @@ from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import combine
 from widemargin.solvers.stopping import SMALL
 from widemargin.training import thresholds
+from widemargin.training.data.handle import handle_of
 from widemargin.training.duplicates import RowHashes
-from widemargin.training.kernels import KERNEL_NAMES, check_device, resolve_gamma
-from widemargin.training.kernels_sharded import hashes_of
+from widemargin.training.gamma import resolve_gamma
 from widemargin.training.multiclass.driver import fit_path
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
 from widemargin.training.selection.calibration import Calibration
@@ -103,22 +102,23 @@ class KernelMachine(Versioned, BaseEstimator):
         for name in [name for name in self.__dict__ if name.endswith("_") and name != "feature_names_in_"]:
             del self.__dict__[name]
         check_device(self.device, self.kernel)
-        X = rows = self._checked(X, reset=True)
+        X = self._checked(X, reset=True)
+        handle = handle_of(X)
         weights = check_weights(sample_weight, count := count_rows(X))
         if callable(self.kernel) or self.kernel == "precomputed":
             gamma = 0.0
             row_hashes = RowHashes.of_anything(X, job.threads) if self._calibrates else RowHashes.unknown(count)
         else:
             if sparse.issparse(X) and count <= SMALL and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
-                rows = X.toarray()
-            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, rows, weights)
-            row_hashes = hashes_of(X) if isinstance(X, ShardedRows) else RowHashes.of(rows, job.threads)
+                handle = handle_of(X.toarray())
+            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, handle, weights)
+            row_hashes = handle.hashes(job.threads)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(row_hashes.first_copy, weights)))
         limits = thresholds.current()
         most_steps = None if self.max_iter < 0 else int(self.max_iter)
         settings = Settings(float(self.tol), most_steps, self.shrinking, distinct <= SMALL, limits.blocks)
-        data = TrainingSet(rows, choice, row_hashes, settings, cache_bytes(self.cache_size, count), distinct, limits)
+        data = TrainingSet(handle, choice, row_hashes, settings, cache_bytes(self.cache_size, count), distinct, limits)
         return X, self._problems(data, y, weights)
 
     def _calibration(self, problems: OneVsOne) -> Calibration | None:
@@ -225,30 +225,20 @@ def fit_in_turn(estimators: Sequence[KernelMachine], title: str, X: Any, y: Any,
 
 def _joined(X: Any, problems: OneVsOne, models: Sequence[BinaryModel], tol: float) -> DecisionFunction:
     """The decision function of all the pairs' models."""
-    kernel = problems.data.choice
+    kernel, given = problems.data.choice, handle_of(X)
     classes = 1 if problems.classes is None else len(problems.classes)
     labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
     support, dual_coef, n_support = pack([(model.rows, model.beta) for model in models], labels, classes)
     if kernel.has_features:
-        vectors = _in_float64(X, support)
+        vectors = given.take_float64(support)
     else:
-        vectors = take_rows(X, support) if callable(kernel.kernel) else np.empty((0, 0))
+        vectors = given.take(support) if callable(kernel.kernel) else np.empty((0, 0))
     coef = None
     if kernel.kernel == "linear":
         known = [model.coef for model in models]
         coef = stack_hyperplanes(known, lambda: by_pair(dual_coef, n_support), vectors)
     intercepts = np.array([model.intercept for model in models])
     return DecisionFunction(kernel, vectors, support, n_support, dual_coef, intercepts, tol, coef)
-
-
-def _in_float64(X: Any, rows: Array) -> Any:
-    """X[rows] as float64, with no float32 copy of them on the way."""
-    if sparse.issparse(X) or isinstance(X, ShardedRows) or X.dtype == np.float64:
-        return X[rows].astype(np.float64, copy=False)
-    wide = np.empty((len(rows), X.shape[1]))
-    for start in range(0, len(rows), 1024):
-        wide[start : start + 1024] = X[rows[start : start + 1024]]
-    return wide
 
 
 def _sparse_like_scikit_learn(values: Any) -> Any:

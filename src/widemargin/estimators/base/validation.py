@@ -11,7 +11,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, column_or_1d, validate_data
 
 from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.gpu.availability import on_host
+from widemargin.operators.gpu.availability import on_host, require
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 
 _FLOATS = (np.float64, np.float32)
@@ -137,3 +137,15 @@ def class_weights(class_weight: Any, classes: Array, labels: Indices, weights: V
     if not (np.isfinite(factors) & (factors >= 0)).all():
         raise ValueError(f"class_weight must hold finite numbers from 0 up. Got {class_weight!r} instead.")
     return factors
+
+
+def check_device(device: str, kernel: Any) -> None:
+    """Refuse a fit that cannot run where it was asked to."""
+    if device == "cpu":
+        return
+    if callable(kernel) or kernel == "precomputed":
+        raise ValueError(
+            f"device={device!r} computes kernel values from features, so it has nothing to do for a precomputed or "
+            "callable kernel. Use device='cpu', or one of the built-in kernels."
+        )
+    require(device)

@@ -23,7 +23,6 @@ from widemargin.estimators.search.results import Result, tabulate
 from widemargin.estimators.search.scoring import make_splits, route_metadata
 from widemargin.model.kernel_choice import take_rows
 from widemargin.model.votes import one_vs_rest_scores
-from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue, running
 from widemargin.solvers.report import Report
@@ -89,7 +88,7 @@ class CrossValidation:
 
     def announce(self, batches: list[list[Candidate]]) -> None:
         """Under joblib's Dask back end, score each batch on a worker now. Sharded rows keep all busy as it is."""
-        if not batches or not on_dask_back_end() or isinstance(self._X, ShardedRows) or self._job.out_of_time():
+        if not batches or not on_dask_back_end() or not self._problems.data.handle.is_local or self._job.out_of_time():
             return
         blank = copy.copy(self)
         vars(blank).update(_job=None, _results={}, unfinished=[], failures=[])
@@ -134,7 +133,7 @@ class CrossValidation:
     def _fold_scores(self, held_out: HeldOutScores, candidates: list[Candidate]) -> Iterator[list[float]]:
         data, threads = self._problems.data, self._job.threads
         # The caller's own functions, and a cluster's rounds, stay on this thread.
-        step = threads.count if data.choice.has_features and not isinstance(data.X, ShardedRows) else 1
+        step = threads.count if data.choice.has_features and data.handle.is_local else 1
         for first in range(0, len(self.folds), step):
             numbers = range(first, min(first + step, len(self.folds)))
             outputs = threads.side_by_side(partial(self._outputs, held_out), numbers)
@@ -197,7 +196,7 @@ class CrossValidation:
         return candidate
 
     def _part(self, rows: Indices, train: Indices) -> Any:
-        if isinstance(self._X, ShardedRows):
+        if not self._problems.data.handle.is_local:
             return RowsElsewhere(self._X, rows)
         return self._X[np.ix_(rows, train)] if self._owner.kernel == "precomputed" else take_rows(self._X, rows)
 

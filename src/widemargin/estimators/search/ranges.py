@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from widemargin.runtime.job import Job
-from widemargin.training.kernels import resolve_gamma
+from widemargin.training.gamma import natural_scale, resolve_gamma
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.selection.search import ParameterRange, natural_scale
+from widemargin.training.selection.search import ParameterRange
 
 Ranges = tuple[ParameterRange, ParameterRange, ParameterRange]
 
@@ -24,7 +24,7 @@ def ranges_of(search: Any, problems: OneVsOne, job: Job) -> Ranges:
     data, weights = problems.data, problems.sample_weights
     tubes, cost_unit = search._epsilon_range(problems)
     if data.choice.has_features:
-        scale = natural_scale(search.kernel, data.X, weights)
+        scale = natural_scale(search.kernel, data.handle, weights)
     else:
         sizes = np.abs(problems.open(job).diagonal(np.arange(len(weights))))
         scale = float(f"{1 / (np.average(sizes, weights=weights) or 1.0):.3g}")
@@ -35,7 +35,7 @@ def ranges_of(search: Any, problems: OneVsOne, job: Job) -> Ranges:
     elif isinstance(search.gammas, Integral):
         gammas = _spaced(scale, -8, 6, int(search.gammas))
     else:
-        gammas = ParameterRange([resolve_gamma(gamma, data.X, weights) for gamma in search.gammas])
+        gammas = ParameterRange([resolve_gamma(gamma, data.handle, weights) for gamma in search.gammas])
     if search.Cs is None:
         costs = ParameterRange.around(cost_unit, _COARSE_COSTS)
     elif isinstance(search.Cs, Integral):

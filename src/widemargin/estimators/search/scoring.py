@@ -12,10 +12,7 @@ from sklearn.metrics import check_scoring
 from sklearn.model_selection import KFold, StratifiedKFold, check_cv
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.operators.cluster.shard import Shard
-from widemargin.operators.features.scores import score_rows
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.arrays import Array, Indices
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 
 _FOLDS, _SEED = 5, 0
@@ -75,19 +72,7 @@ def make_splits(
 
 def _sorted_by_content(problems: OneVsOne) -> Indices:
     """An order that follows neither the order in which the rows came, nor their storage, units or origin."""
-    X, keys = problems.data.X, [problems.weights]
-    if isinstance(X, ShardedRows):
-        keys.append(X.surviving(lambda: X.collect(_shard_projections)))
-    elif problems.data.choice.has_features:
-        keys.append(_projections(X))
+    keys = [problems.weights]
+    if problems.data.choice.has_features:
+        keys.append(problems.data.handle.projections())
     return np.lexsort([*keys, problems.targets])
-
-
-def _projections(X: Matrix) -> Vector:
-    """Each row's place along one arbitrary direction, on which distinct rows all but never tie."""
-    scores = score_rows(X, np.cos(np.arange(X.shape[1]))[None] / X.shape[1], np.zeros(1), 1, winners=False)
-    return np.zeros(X.shape[0]) if scores is None else scores.ravel()
-
-
-def _shard_projections(shard: Shard) -> Vector:
-    return _projections(shard.X)

@@ -74,7 +74,7 @@ class ShardedKernel(KernelOnFeatures):
         """A sample sets the centre for all shards, and each one's farthest row has its say in the precision."""
         count = min(len(X), _MOST_SAMPLED, max(_FEWEST_SAMPLED, _SAMPLE_VALUES // X.shape[1]))
         sample = X[np.arange(count) * len(X) // count]
-        given = function, threads, centred and not X.is_sparse, _splits(X)
+        given = function, threads, centred, _splits(X)
         rough = _Shared(sample, *given)
         farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
         data = _Shared(stacked([sample, *farthest]), *given)

@@ -168,11 +168,6 @@ class ShardedRows:
         return self.surviving(fetch)
 
 
-def holds_sparse(X: Any) -> bool:
-    """Whether rows are sparse, here or on a cluster."""
-    return X.is_sparse if isinstance(X, ShardedRows) else bool(sparse.issparse(X))
-
-
 def interleaved(parts: Sequence[tuple[Indices, Matrix]]) -> Matrix:
     """One float64 matrix from some of its rows' positions and values."""
     if sparse.issparse(parts[0][1]):

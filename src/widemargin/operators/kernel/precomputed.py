@@ -1,5 +1,6 @@
 """Kernel values that come from the caller: a matrix, or a function that returns pieces of one."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from widemargin.runtime.threads import Threads
 
 _VALUES_A_CALL = 2**21
 _DEFINITENESS_SAMPLE = 256
+_ROUNDING_ASYMMETRY = 1e-5
 
 
 class _GivenKernel:
@@ -78,3 +80,16 @@ class CalledKernel(_GivenKernel):
             return sums
 
         return product
+
+
+def symmetric_part(matrix: Array) -> Array:
+    """The matrix itself, if it is symmetric."""
+    # One product from each side exposes an asymmetric part, without the slow pass of a transpose.
+    probe = np.cos(np.arange(len(matrix), dtype=matrix.dtype))
+    left, right = probe @ matrix, matrix @ probe
+    size = np.abs(matrix.diagonal()).max() * np.sqrt(len(matrix)) + np.abs(left).max()
+    if np.abs(left - right).max() <= (_ROUNDING_ASYMMETRY if matrix.dtype == np.float32 else 1e-9) * size:
+        return matrix
+    if np.abs(left - right).max() > _ROUNDING_ASYMMETRY * size:
+        warnings.warn("The kernel matrix is not symmetric, so its symmetric part (K + K.T) / 2 is used.", stacklevel=2)
+    return (matrix + matrix.T) / 2  # type: ignore[no-any-return]

@@ -11,7 +11,6 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.model.hyperplanes import sum_hyperplanes
-from widemargin.model.kernel_choice import take_rows
 from widemargin.model.scorer import Scorer
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Matrix
@@ -49,7 +48,7 @@ class _Centroids:
 
     def __init__(self, problems: OneVsOne, formulation: Formulation, kernel: Kernel, job: Job) -> None:
         labels, weights, data = problems.targets, problems.weights, problems.data
-        classes, self._job, self._X = len(problems.class_sizes), job, data.X
+        classes, self._job, self._handle = len(problems.class_sizes), job, data.handle
         # Where C had yet to be found, as from a ν or a budget, any will do.
         self._C, self._has_gap = getattr(formulation, "C", 1.0), kernel.positive_definite
         members = [np.flatnonzero((labels == label) & (weights > 0)) for label in range(classes)]
@@ -80,7 +79,7 @@ class _Centroids:
         owners = np.repeat(np.arange(len(self._rows)), [len(rows) for rows in self._rows])
         entries = np.concatenate(self._shares), (np.arange(len(support)), owners)
         shares = sparse.csr_array(entries, shape=(len(support), len(self._rows)))
-        vectors, means = None if choice.kernel == "precomputed" else take_rows(self._X, support), None
+        vectors, means = None if choice.kernel == "precomputed" else self._handle.take(support), None
         if choice.kernel == "linear":
             means = sum_hyperplanes(shares, vectors)
         return Scorer(choice, vectors, support, lambda: shares, means), means
@@ -90,7 +89,7 @@ class _Centroids:
         if not len(rows):
             return np.zeros((0, len(self._rows)))
         intercepts = np.zeros(len(self._rows))
-        return self._scorer.apply(take_rows(self._X, rows), intercepts, 0.0, self._job.threads, np.transpose)
+        return self._scorer.apply(self._handle.take(rows), intercepts, 0.0, self._job.threads, np.transpose)
 
     def model(self, first: int, second: int) -> BinaryModel:
         size, offset, norm, loss, violation = self._table[first, second].tolist()

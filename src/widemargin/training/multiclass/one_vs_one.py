@@ -8,9 +8,7 @@ from itertools import combinations
 from typing import Any, TypeVar
 
 import numpy as np
-from scipy import sparse
 
-from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel.shared_gram import for_pair, pairs_at_once, shared
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
@@ -18,7 +16,6 @@ from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
 from widemargin.solvers.stopping import StepBudget
 from widemargin.training.duplicates import Deduplicated
-from widemargin.training.kernels import open_kernel
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation, TrainingSet
 
 Result = TypeVar("Result")
@@ -80,8 +77,8 @@ class OneVsOne:
 
     def open(self, job: Job) -> Kernel:
         data = self.data
-        centred = self.shift_invariant and data.choice.kernel == "linear" and not sparse.issparse(data.X)
-        kernel = open_kernel(data.choice, data.X, job.threads, data.cache_bytes, centred)
+        centred = self.shift_invariant and data.choice.kernel == "linear" and not data.handle.is_sparse
+        kernel = data.handle.kernel(data.choice, job.threads, data.cache_bytes, centred)
         return shared(kernel, self._members, data.cache_bytes)
 
     def task(self, position: int, kernel: Kernel, job: Job, guess: Coefficients | None = None) -> BinaryTask:
@@ -105,7 +102,7 @@ class OneVsOne:
 
     def too_late(self, job: Job) -> bool:
         """Whether to leave the remaining pairs to `centroids`, which needs the rows at hand."""
-        return len(self.pairs) > 1 and job.overdue() and not isinstance(self.data.X, ShardedRows)
+        return len(self.pairs) > 1 and job.overdue() and self.data.handle.is_local
 
     def each(
         self, kernel: Kernel, job: Job, work: Callable[[int, Kernel, Job], Result], positions: Sequence[int]

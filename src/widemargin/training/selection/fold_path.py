@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widemargin.operators.blocks import combine
-from widemargin.operators.cluster.rows import holds_sparse
 from widemargin.operators.kernel.cache import CachedKernel
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
@@ -121,7 +120,7 @@ class _FoldSolver:
                     break
                 problems.starts[k] = k  # The general solver goes on from where the path stopped.
             if fitted := self._solve_one(problems, k, steps, nearly_solved):
-                if fitted.coef is not None and not holds_sparse(self._task.data.X):
+                if fitted.coef is not None and not self._task.data.handle.is_sparse:
                     coefs[first + k - 1] = fitted.coef
                 if fitted.report.status != "converged":
                     unfinished.append(fitted.report)

@@ -7,9 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.model.hyperplanes import sum_hyperplanes
-from widemargin.model.kernel_choice import take_rows
 from widemargin.model.scorer import Scorer
-from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.kernel.expansion import UNAUDITED
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
@@ -32,10 +30,10 @@ class HeldOutScores:
         """For each setting, what `reduce` makes of the fold's scores of shape (pairs, rows)."""
         self._job.abandon_if_overdue()
         data, first, pairs = self._data, fold * self._settings, len(self._fold_models)
-        if isinstance(data.X, ShardedRows) and len(rows) > (step := data.X.batch):
+        if len(rows) > (step := data.handle.batch):
             parts = (self.scores(fold, rows[at : at + step], reduce, tolerance) for at in range(0, len(rows), step))
             return [np.concatenate(pieces) for pieces in zip(*parts, strict=True)]
-        X, threads = take_rows(data.X, rows), self._job.threads
+        X, threads = data.handle.take(rows), self._job.threads
         if data.choice.kernel == "linear":  # One setting at a time, because w may be as large as the data.
             models = range(first, first + self._settings)
             return [self._scorer(k, k + 1).apply(X, self._intercepts[k], tolerance, threads, reduce) for k in models]
@@ -58,7 +56,7 @@ class HeldOutScores:
         support, places = self._in_class_order(np.bincount(rows).nonzero()[0])
         beta = np.concatenate([pair.beta[span] for pair, span in spans])
         weights = _by_vector(beta, places[rows], outputs, (len(support), (last - first) * pairs))
-        vectors, coefs = None if data.choice.kernel == "precomputed" else take_rows(data.X, support), None
+        vectors, coefs = None if data.choice.kernel == "precomputed" else data.handle.take(support), None
         if data.choice.kernel == "linear":
             coefs = self._coefs(first, weights, vectors)
         return Scorer(

@@ -4,15 +4,11 @@ import itertools
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from widemargin.operators.cluster.rows import ShardedRows
-from widemargin.runtime.arrays import Matrix, Vector
 from widemargin.runtime.job import Overdue
-from widemargin.training.kernels_sharded import pooled
 
 _COARSE_STEP, _FARTHEST = 2, 20  # In powers of two from the data's own scale.
 _TIE = 1e-12
@@ -89,22 +85,3 @@ def search(
             if scores[best_of(scores)] <= scores[best] + _WORTH_A_STEP * abs(scores[best]):
                 break
     return scores
-
-
-def _column_moments(X: Matrix, shares: Vector) -> tuple[Any, Any]:
-    if sparse.issparse(X):
-        means, squares = shares @ X, shares @ X.astype(np.float64).power(2)
-        return means, np.maximum(squares - means**2, 0)
-    pieces = [slice(start, start + 4096) for start in range(0, len(X), 4096)]
-    means = sum(shares[piece] @ X[piece] for piece in pieces)
-    return means, sum(shares[piece] @ (X[piece] - means) ** 2 for piece in pieces)
-
-
-def natural_scale(kernel: str, X: Matrix, weights: Vector) -> float:
-    """The gamma at which typical rows are about one kernel length apart. For a linear kernel it is the unit of C."""
-    shares = weights / weights.sum()
-    means, variances = pooled(X, _column_moments, shares) if isinstance(X, ShardedRows) else _column_moments(X, shares)
-    spreads = {"laplacian": np.sqrt(variances), "chi2": np.abs(means), "poly": variances + means**2}
-    spread = float(np.sum(spreads.get("poly" if kernel == "sigmoid" else kernel, variances)))
-    # Rounded, so that the last bits of a sum, which follow row order and storage, do not show in the grid.
-    return float(f"{1 / spread:.3g}") if 1e-300 < spread < np.inf else 1.0

@@ -1,0 +1,1 @@
+"""The rows of a kernel fit behind one handle, whether they are in this process or on a cluster."""
