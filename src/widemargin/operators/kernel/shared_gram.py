@@ -25,10 +25,10 @@ from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices
 
-# Costs of a value, in multiply-adds, from which reading it back is quicker than computing it again.
-_CLASS_BLOCKS_FROM = 56  # With 10 classes, sharing took 1.15 times as long at a cost of 40, and 0.97 at 66.
+# The multiply-adds that keeping a value must save, to pay for reading it back.
+_CLASS_BLOCKS_FROM = 56  # Sharing took 1.2 times as long at 44, and 0.9 at 59.
 _CACHE_FROM = 100  # A cache also pays for touching fresh memory.
-_CLASS_ROWS_FROM = 300  # Row by row it took 1.23 times as long at a cost of 106, 1.04 at 216 and 0.87 at 416.
+_CLASS_ROWS_FROM = 300  # Row by row, it took 1.2 times as long at 94, about as long at 190 to 280, and 0.87 at 370.
 _FEWEST_CLASSES = 4  # With fewer, a class's own block serves too few pairs to pay for being copied.
 _LARGEST_PAIR = 4000  # Rows. With pairs of 12,000, sharing saved 6% of the time and took 40% more memory.
 _LEAST_WORK = 2e7  # Multiply-adds in the Gram matrix of all the rows. Less is done before a store is set up.
@@ -48,8 +48,10 @@ class _Plan(NamedTuple):
 
 
 def _plan(data: Prepared, sizes: Sequence[int], budget: int) -> _Plan:
+    # A class is in one pair with each other class, and the first of those must still compute its block.
+    saved = data.cost * (1 - 1 / max(len(sizes) - 1, 1))
     # Very sparse rows take half as long to pack as their values take, however cheap those are.
-    is_costly = data.cost >= _CLASS_BLOCKS_FROM or data.own.sparse_part is not None
+    is_costly = saved >= _CLASS_BLOCKS_FROM or data.own.sparse_part is not None
     largest_pair = sum(sorted(sizes)[-2:])
     pays = is_costly and len(sizes) >= _FEWEST_CLASSES and largest_pair <= _LARGEST_PAIR
     for_pairs = max(budget // 2, block_bytes(largest_pair, largest_pair, data.fastest_dtype))
@@ -58,7 +60,7 @@ def _plan(data: Prepared, sizes: Sequence[int], budget: int) -> _Plan:
         if (left := spare - _class_bytes(data, sizes, dtype)) >= for_pairs:
             precisions.append(dtype)
             spare = left
-    class_rows = data.cost >= _CLASS_ROWS_FROM and data.own.sparse_part is None
+    class_rows = saved >= _CLASS_ROWS_FROM and data.own.sparse_part is None
     return _Plan(precisions, class_rows, data.cost >= _CACHE_FROM, spare)
 
 
@@ -66,12 +68,11 @@ def _class_bytes(data: Prepared, sizes: Sequence[int], dtype: np.dtype[Any]) -> 
     """For each class: its own block, and its features packed both as rows and as columns."""
     own = data.own
     dense = sum(block_bytes(size + 2 * own.dense.shape[1], size, dtype) for size in sizes)
+    if own.sparse_part is None:
+        return dense
     # Each batch of packed columns says where every rare feature's list starts.
-    return (
-        dense
-        if own.sparse_part is None
-        else dense + 8 * own.sparse_part.shape[1] * sum(size // BATCH + 1 for size in sizes)
-    )
+    batches = sum(size // BATCH + 1 for size in sizes)
+    return dense + 8 * batches * int(own.sparse_part.shape[1])
 
 
 def shared(kernel: Kernel, members: Sequence[Indices], budget: int) -> Kernel:
@@ -102,6 +103,8 @@ class _Latest(threading.local):
 
 
 class SharedGram(ComputedKernel):
+    """The ordinary operator, except that it finds blocks and rows of whole classes in the store. Threads share it."""
+
     def __init__(self, source: ComputedKernel, members: Sequence[Indices], plan: _Plan, latest: _Latest) -> None:
         super().__init__(source.data, source.threads, source.dtype)
         self.plan, self._source, self._members, self._latest = plan, source, members, latest
@@ -130,7 +133,8 @@ class SharedGram(ComputedKernel):
         latest.block = None  # First, so that the next block can have its memory.
         pair = self._pair_of(rows)
         block = super().block(rows) if pair is None else self._pair_block(*pair)
-        if block.nbytes * self.threads.count <= self.plan.spare_bytes:
+        for_each_thread = block.nbytes + self.cache_bytes(len(rows))
+        if for_each_thread * self.threads.count <= self.plan.spare_bytes:
             latest.rows, latest.block = rows, block
         return block
 
