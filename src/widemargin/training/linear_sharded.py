@@ -49,7 +49,7 @@ class RowsOnCluster:
             task = replace(task, options=replace(task.options, C=task.options.C * self.common_weight))
             fit = _Fit(self.X, _Source(task, self.classes), job.part(1 / len(tasks)), warm, out)
             with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
-                reports.append(self.X.surviving(fit.attempt))
+                reports.append(self.X.retrying(fit.attempt))
         return reports
 
 

@@ -84,7 +84,7 @@ def check_columns(estimator: Any, X: ShardedRows, y: Any, sample_weight: Any, la
     """Validate y and the weights where they are. Returns the classes and each one's total weight, or one total."""
     if y is None:
         check_labels(estimator, y, 0)
-    values, totals, ends = map(np.concatenate, zip(*X.surviving(lambda: X.ask_all(_tally, labels)), strict=True))
+    values, totals, ends = map(np.concatenate, zip(*X.retrying(lambda: X.ask_all(_tally, labels)), strict=True))
     check_weights(sample_weight if np.isscalar(sample_weight) else np.array([ends.min(), ends.max()]), 2)
     classes, places = np.unique(values, return_inverse=True)
     if labels and len(classes) < 2:

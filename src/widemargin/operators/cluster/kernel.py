@@ -76,7 +76,7 @@ class ShardedKernel(KernelOnFeatures):
         sample = X[np.arange(count) * len(X) // count]
         given = function, threads, centred, _splits(X)
         rough = _Shared(sample, *given)
-        farthest = X.surviving(lambda: X.ask_all(_farthest_row, rough))
+        farthest = X.retrying(lambda: X.ask_all(_farthest_row, rough))
         data = _Shared(stacked([sample, *farthest]), *given)
         return ShardedKernel(_Source(X, data, threads), data.fastest_dtype)
 
@@ -91,7 +91,7 @@ class ShardedKernel(KernelOnFeatures):
 
     def block(self, rows: Indices) -> Array:
         source = self._source
-        values = source.rows.surviving(lambda: source.recent.working_set(rows))
+        values = source.rows.retrying(lambda: source.recent.working_set(rows))
         return on_rows(self.data, values, source.threads, self.dtype).block(np.arange(len(rows)))
 
     def restrict(self, rows: Indices) -> Product:
@@ -99,7 +99,7 @@ class ShardedKernel(KernelOnFeatures):
 
 
 class _Source:
-    """What the operators of both precisions share. Use it within `surviving`, which is also its lock."""
+    """What the operators of both precisions share. Use it within `retrying`, which is also its lock."""
 
     def __init__(self, rows: ShardedRows, data: Prepared, threads: Threads) -> None:
         self.rows, self.data, self.threads = rows, data, threads
@@ -107,7 +107,7 @@ class _Source:
         """Restrictions that the workers may forget."""
         self.has_moved = np.zeros(len(rows), bool)
         self._generation, self.recent = 0, RecentRows(rows)
-        self.lengths, row_scales, column_scales = rows.surviving(self._prepared).T.copy()
+        self.lengths, row_scales, column_scales = rows.retrying(self._prepared).T.copy()
         self.scales = row_scales, column_scales
 
     def _prepared(self) -> Array:
@@ -139,7 +139,7 @@ class _Restriction:
         for start in range(0, len(columns) if len(sums) else 0, self._step):
             self._source.threads.checkpoint()
             some = slice(start, start + self._step)
-            self._source.rows.surviving(functools.partial(self._add, columns[some], weights[some], sums))
+            self._source.rows.retrying(functools.partial(self._add, columns[some], weights[some], sums))
         return sums
 
     def _panels_here(self) -> Panels | None:
@@ -177,7 +177,7 @@ def _splits(X: ShardedRows) -> tuple[FeatureSplit, FeatureSplit]:
     """The usual split and the one with no sparse part, for the features of all the shards."""
     if not X.is_sparse:
         return FeatureSplit(), FeatureSplit()
-    used, counts = map(np.concatenate, zip(*X.surviving(lambda: X.ask_all(_features_in_use)), strict=True))
+    used, counts = map(np.concatenate, zip(*X.retrying(lambda: X.ask_all(_features_in_use)), strict=True))
     features, places = np.unique(used, return_inverse=True)
     counts = np.bincount(places, counts).astype(np.int64)
     return FeatureSplit.counted(features, counts, len(X), False), FeatureSplit.counted(features, counts, len(X), True)

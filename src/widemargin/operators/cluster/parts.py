@@ -9,7 +9,7 @@ from widemargin.operators.parts import Answer, total
 
 
 class ShardedParts:
-    """Use it within `ShardedRows.surviving`: the parts are lost with their worker."""
+    """Use it within `ShardedRows.retrying`: the parts are lost with their worker."""
 
     local = None
 

@@ -26,7 +26,7 @@ def sharded(X: Any, columns: dict[str, Any], checkpoint: Callable[[], None]) -> 
     from widemargin.operators.cluster.clients import current_client
 
     with current_client() as client, closing(ShardedRows(client, X, columns, checkpoint)) as rows:
-        rows.surviving(lambda: None)
+        rows.retrying(lambda: None)
         yield rows
 
 
@@ -66,7 +66,7 @@ class ShardedRows:
     def shard_count(self) -> int:
         return len(self._placed.spans)
 
-    def surviving(self, work: Callable[[], Result]) -> Result:
+    def retrying(self, work: Callable[[], Result]) -> Result:
         """Do `work`, and if a worker is lost, make the shards again and do it again. One thread works at a time."""
         with self._lock:
             while True:
@@ -107,7 +107,7 @@ class ShardedRows:
         _LOG.info("%(rounds)d rounds, %(sent)d bytes sent and %(received)d received.", figures)
 
     def ask(self, calls: Sequence[Sequence[Call]]) -> list[Any]:
-        """One round, with each shard's own calls, within `surviving`. A shard with none answers None."""
+        """One round, with each shard's own calls, within `retrying`. A shard with none answers None."""
         import cloudpickle
 
         pickled = {id(some): cloudpickle.dumps(some) for some in {id(some): some for some in calls if some}.values()}
@@ -139,7 +139,7 @@ class ShardedRows:
     def column(self, name: str) -> Array | None:
         """One of the columns, on the driver."""
         column: Array | None = self._columns.get(name)
-        return self.surviving(lambda: self.collect(_column, name)) if is_collection(column) else column
+        return self.retrying(lambda: self.collect(_column, name)) if is_collection(column) else column
 
     @cached_property
     def _places(self) -> tuple[Array, Indices]:
@@ -165,7 +165,7 @@ class ShardedRows:
             parts = zip(located, self.ask(calls), strict=True)
             return interleaved([(positions, part) for (positions, _), part in parts if part is not None])
 
-        return self.surviving(fetch)
+        return self.retrying(fetch)
 
 
 def interleaved(parts: Sequence[tuple[Indices, Matrix]]) -> Matrix:

@@ -37,7 +37,7 @@ class ShardedData:
 
     def moments(self, of: statistics.Moments, shares: Vector) -> tuple[Any, Any]:
         X = self.X
-        answers = X.surviving(lambda: X.ask([[(_moments, (of, part))] for part in X.split(shares)]))
+        answers = X.retrying(lambda: X.ask([[(_moments, (of, part))] for part in X.split(shares)]))
         totals, means, variances = map(np.array, zip(*filter(None, answers), strict=True))
         apart = means - means[0]  # Equal means then add no variance at all.
         return totals @ means, totals @ (variances + (apart - totals @ apart) ** 2)
@@ -45,7 +45,7 @@ class ShardedData:
     def hashes(self, threads: Threads) -> RowHashes:
         """Every row counts as distinct. The hashes also show whether the same rows come back after a lost worker."""
         X = self.X
-        hashes = X.surviving(lambda: X.collect(_hashes))
+        hashes = X.retrying(lambda: X.collect(_hashes))
 
         def verify() -> None:
             if not np.array_equal(X.collect(_hashes), hashes):
@@ -58,7 +58,7 @@ class ShardedData:
         return RowHashes(np.arange(len(X)), hashes)
 
     def projections(self) -> Vector:
-        return self.X.surviving(lambda: self.X.collect(_projections))
+        return self.X.retrying(lambda: self.X.collect(_projections))
 
     def kernel(self, choice: KernelChoice, threads: Threads, cache_bytes: int, centred: bool) -> Kernel:
         return ShardedKernel.of(self.X, choice.function(), threads, centred)

@@ -54,7 +54,7 @@ class _Basis:
 def solve(task: BinaryTask, problem: Problem, settings: Settings, error: float) -> tuple[Vector, int] | None:
     """β on features whose products are within about `error` of the kernel, and the steps taken. None if many."""
     X: ShardedRows = task.data.X
-    if not task.kernel.positive_definite or (basis := X.surviving(lambda: _basis(task, error))) is None:
+    if not task.kernel.positive_definite or (basis := X.retrying(lambda: _basis(task, error))) is None:
         return None
     linear, tolerance = as_linear(problem, settings)
     if linear.free_intercept and linear.is_regression:
@@ -72,7 +72,7 @@ def solve(task: BinaryTask, problem: Problem, settings: Settings, error: float) 
         return np.clip(beta, problem.lower, problem.upper), state.iterations
 
     with np.errstate(all="ignore"):
-        return X.surviving(attempt)
+        return X.retrying(attempt)
 
 
 def _basis(task: BinaryTask, error: float) -> _Basis | None:
