@@ -66,7 +66,7 @@ def _kernel_models() -> None:
         _use(wm.MaxMarginClassifier(kernel=kernel), X, X[:, 0] > 0.5)
 
 
-def _narrow_kernels() -> None:
+def _large_gamma() -> None:
     X, y = _data(_MANY, 4)
     for rows in _forms(X):
         _use(wm.SVC(gamma=100), rows, y > 0)
@@ -111,7 +111,7 @@ STAGES: dict[str, Callable[[], None]] = {
     "linear models": _linear_models,
     **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in FUNCTIONS},
     "precomputed and callable kernels": _given_kernels,
-    "narrow kernels": _narrow_kernels,
+    "a large gamma": _large_gamma,
     "tuning": _searches,
 }
 
