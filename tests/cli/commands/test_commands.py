@@ -55,7 +55,8 @@ def test_from_a_file_to_predictions(run, people):
     run("predict people.wm people.csv -o out.csv")
     accuracy = np.mean(pd.read_csv("out.csv").prediction == people.buys)
     assert run("evaluate people.wm people.csv --json").json()["score"] == accuracy == facts["test_score"]
-    assert run("inspect people.wm --json").json()["cv"] == facts["cv"]
+    inspected = run("inspect people.wm --json").json()
+    assert (inspected["cv"], inspected["report"]["seconds"]) == (facts["cv"], None)
     for line in "constant guess", "recall of Yes", "margin", "support vectors", "duality gap", "'female', 'male'":
         assert line in run("inspect people.wm").out
 

@@ -10,6 +10,8 @@ def inspect(model_file: options.ModelFile, as_json: options.AsJson = False) -> N
     from widemargin.cli.summary import column_rows, describe, model_rows
 
     facts = describe(load_prepared(model_file))
+    if facts["report"] and not facts["report"]["seconds"]:  # Model files hold no timings.
+        facts["report"]["seconds"] = None
     if as_json:
         show_json(facts)
     else:
