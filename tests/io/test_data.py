@@ -56,6 +56,7 @@ AS_PEOPLE_SAVE_IT = {
     "no last line end": CLEAN.strip(),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "windows-1252": CLEAN.encode("cp1252"),
     "decimal commas": SEMICOLONS,
     "thousands points": SEMICOLONS.replace("1200", "1.200").replace("15300", "15.300"),
@@ -165,6 +166,9 @@ def test_other_columns_settle_an_ambiguous_number(write):
         (CLEAN.replace("town", "size"), "two columns are named 'size'"),
         (CLEAN.replace("kind", "sort"), "has no column 'kind'. Its columns are 'size', 'town', 'weight', 'sort'"),
         (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "is not a table"),
+        (np.arange(400, dtype="i2").tobytes(), "is not a table"),
+        ('[\n  {"size": 1.5, "kind": "a"}\n]\n', "holds JSON"),
+        ('{"size":1.5,"kind":"a"}\n{"size":4,"kind":"b"}\n', "holds JSON"),
         ("x," * 100_000 + "kind\n", "100,001 columns"),
     ],
     ids=lambda value: ascii(value[-20:]),
@@ -187,6 +191,16 @@ def test_pieces_keep_every_row_and_its_line(write, monkeypatch, block_bytes):
     assert table.columns[1].to_pylist() == notes
     text = path.read_text("utf-8").split("\n")
     assert [text[line - 1].split(",")[0] for line in table.lines] == [str(row) for row in range(60)]
+
+
+def test_utf_8_may_start_past_the_first_block(write, monkeypatch):
+    monkeypatch.setattr(files, "_BLOCK_BYTES", 64)
+    table = read_table(write("n,town\n" + "1,Rome\n" * 30 + "2,Köln\n"), Dialect(), Expected())
+    assert table.columns[1][-1].as_py() == "Köln"
+
+
+def test_a_control_character_can_separate_cells(write):
+    assert_clean(examples_of(write(SEMICOLONS.replace(";", "\x01")), separator="\x01"))
 
 
 def test_a_late_change_of_encoding_names_its_line(write, monkeypatch):

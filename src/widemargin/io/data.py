@@ -1,5 +1,6 @@
 """Read a data file of any supported format, whole or in pieces."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -8,7 +9,7 @@ from typing import IO
 
 import numpy as np
 
-from widemargin.io.files import PathLike, binary_file_error, opened, text_blocks
+from widemargin.io.files import PathLike, opened, text_blocks
 from widemargin.io.libsvm.data import is_libsvm, join_sparse, sparse_pieces
 from widemargin.io.tabular.arff import arff_pieces, is_arff
 from widemargin.io.tabular.delimited import delimited_pieces
@@ -19,6 +20,7 @@ from widemargin.tables.table import AnyTable, Notation, SparseTable, Table, join
 
 SPREADSHEETS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 PARQUET = (".parquet", ".parq", ".pq")
+_JSON_START = re.compile(r'[\s\[]*+\{\s*"[^"\n]*"\s*:|\s*\[\s*\[')
 
 
 @dataclass(frozen=True)
@@ -58,9 +60,8 @@ def _pieces(stream: IO[bytes], suffix: str, source: str, dialect: Dialect, expec
         return sheet_pieces(stream, source, dialect.sheet, layout, notation)
     rest = text_blocks(stream, source, dialect.encoding)
     first = next(rest, "\n")
-    start = first[:100_000].rstrip("\0\n")
-    if dialect.encoding is None and start.count("\0") > max(20, len(start) / 50):  # Binary data can pass for UTF-16.
-        raise binary_file_error(source)
+    if dialect.separator is None and _JSON_START.match(first):
+        raise ValueError(f"{source} holds JSON, which is not read. Save it as CSV or Parquet.")
     if is_arff(first):
         return arff_pieces(first, rest, source)
     blocks = chain([first], rest)

@@ -19,7 +19,9 @@ from typing import IO, Any, NoReturn, TypeAlias, cast
 PathLike: TypeAlias = str | os.PathLike[str]
 
 _BLOCK_BYTES = 2**23
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+# What chardet says of binary data: small integers can pass for UTF-16 with no byte-order mark.
+_PERHAPS_BINARY = (None, "utf-16-le", "utf-16-be")
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 _SIGNS_OF_DAMAGE = (EOFError, OSError, zlib.error, zipfile.BadZipFile, NotImplementedError)
 # By name, as Python can be built without their modules.
@@ -79,18 +81,15 @@ def text_blocks(stream: IO[bytes], source: str, encoding: str | None = None) -> 
     """The text in blocks of whole lines, each of which ends in a line feed."""
     buffered = io.BufferedReader(cast(io.RawIOBase, stream), _BLOCK_BYTES)
     encoding = encoding or _detect_encoding(buffered.peek(), source)
-    # A wrong byte is read as a surrogate and fails when it is encoded again, which tells its line.
-    with io.TextIOWrapper(buffered, encoding or "utf-8", errors="surrogateescape") as text:
+    with io.TextIOWrapper(buffered, encoding, errors="surrogateescape") as text:
         line = 1
         try:
             while block := text.read(_BLOCK_BYTES) + text.readline():
                 if not block.isascii():
-                    block.encode()
-                yield (block.removeprefix("\ufeff") if line == 1 else block) + ("" if block[-1] == "\n" else "\n")
+                    block.encode()  # Fails at a wrong byte, and tells its line. A strict read would not.
+                yield block.removeprefix("\ufeff") + ("" if block[-1] == "\n" else "\n")
                 line += block.count("\n")
         except UnicodeError as error:
-            if encoding is None:
-                raise binary_file_error(source) from None
             line += block.count("\n", 0, error.start) if isinstance(error, UnicodeEncodeError) else 0
             raise ValueError(
                 f"{source}, line {line}: this is not {encoding} text. Name its encoding with --encoding (Windows "
@@ -98,24 +97,20 @@ def text_blocks(stream: IO[bytes], source: str, encoding: str | None = None) -> 
             ) from None
 
 
-def binary_file_error(source: str) -> ValueError:
-    return ValueError(
-        f"{source} is not a table: it holds binary data. Save it as CSV, Excel, Parquet, ARFF or LIBSVM text. "
-        "Excel, Parquet and compressed files are known by their suffix."
-    )
-
-
-def _detect_encoding(head: bytes, source: str) -> str | None:
-    """None for binary data. ASCII is taken for UTF-8, which the rest of a long file may need."""
+def _detect_encoding(head: bytes, source: str) -> str:
+    """ASCII is taken for UTF-8, which the rest of a long file may need."""
     import chardet
 
-    found = chardet.detect(head, max_bytes=_BLOCK_BYTES, include_encodings=_ENCODINGS)["encoding"]
-    if found != "Windows-1252":
-        return None if found is None else str(found)
-    if head.isascii():
-        return "utf-8"
-    warnings.warn(f"{source} is not Unicode, so it is read as Windows-1252 (--encoding overrides).", stacklevel=2)
-    return "cp1252"
+    found = chardet.detect(head, max_bytes=_BLOCK_BYTES, include_encodings=_ENCODINGS, no_match_encoding="utf-8")
+    encoding = "utf-8" if found["encoding"] in (None, "ascii") else str(found["encoding"])
+    if found["encoding"] in _PERHAPS_BINARY and "\0" in head.decode(encoding, "ignore"):
+        raise ValueError(
+            f"{source} is not a table: it holds binary data. Save it as CSV, Excel, Parquet, ARFF or LIBSVM text. "
+            "Excel, Parquet and compressed files are known by their suffix."
+        )
+    if encoding == "Windows-1252":
+        warnings.warn(f"{source} is not Unicode, so it is read as Windows-1252 (--encoding overrides).", stacklevel=2)
+    return encoding
 
 
 @contextmanager

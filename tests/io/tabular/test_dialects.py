@@ -125,6 +125,7 @@ def test_decimal_commas_between_spaces(read):
         ('18.0   8   307.0\t"chevy malibu"\n9.5    4   97.00\t"vw"\n', None, ["18.0", "8", "307.0", "chevy malibu"]),
         ("15.2\t14.8\t1\n14.1\t\t14.5\t2\n13.8\t13.9\t1\n", None, ["15.2", "14.8", "1"]),
         ("a\tb\ty\n1\tNew York\t\n2\tRome\tx\n", ["a", "b", "y"], ["1", "New York", ""]),
+        ("place\ty\n48.1 11.5\tx\n52.5 13.4\tw\n", ["place", "y"], ["48.1 11.5", "x"]),
         ("1 234\t5\n2 345\t6\n", None, ["1 234", "5"]),
         ("Jo Ann,1.5\nAl Bo,2.5\n", None, ["Jo Ann", "1.5"]),
     ],

@@ -62,14 +62,12 @@ def _split_quoted(
 ) -> tuple[Cells, Indices, int]:
     """The rows of a block. A quoted line break at its end draws in the next block too."""
     lines = _lines(block, dialect)
-    unclosed = False
 
     def later_lines() -> Iterator[str]:
-        nonlocal unclosed
         for later_block in more:
             lines.extend(added := _lines(later_block, dialect))
             yield from added
-        unclosed = True
+        raise csv.Error
 
     csv.field_size_limit(max(csv.field_size_limit(), _LARGEST_CELL))
     reader = csv.reader(
@@ -86,10 +84,10 @@ def _split_quoted(
         starts.append(start)
         try:
             cells += (row := next(reader))
-        except csv.Error:  # A cell past the size limit.
-            unclosed = True
-        if unclosed:
-            raise ValueError(f"{source}, line {first_line + start}: a quote opens here and never closes. {_NO_QUOTES}")
+        except csv.Error:  # The file ends inside a cell, or the cell is past the size limit.
+            raise ValueError(
+                f"{source}, line {first_line + start}: a quote opens here and never closes. {_NO_QUOTES}"
+            ) from None
         if (stop := reader.line_num) > start + 1 and _swallows_rows(lines[start:stop], len(row), dialect):
             raise ValueError(
                 f"{source}, line {first_line + start}: a quote opens here and takes in the lines up to "

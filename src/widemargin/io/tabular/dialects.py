@@ -14,8 +14,9 @@ from widemargin.tables.cells import looks_numeric
 _FIRST_LINES, _LATER_LINES, _SAMPLED_CHARACTERS = 60, 20, 20_000
 # A line with an odd number of double quotes, an escaped quote, or a cell that starts with a single quote.
 _UNUSUAL_QUOTES = r"""^[^"]*"([^"]*"[^"]*")*[^"]*$|\\["']|(^|[,;\t|])'"""
-QUOTED = re.compile(r'"(?:\\.|[^"\\])*+"')
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+([eE][+-]?\d+)?")
+# A quoted cell after white space. A sample may end inside it.
+QUOTED = re.compile(r'(?<!\S)"(?:\\.|""|[^"\\])*+(?:"|$)')
+_DECIMAL_COMMA = re.compile(r"(?<!\S)[+-]?\d+,\d+([eE][+-]?\d+)?(?!\S)")
 _GROUPED_BY_SPACES = re.compile(r"[+-]?\d{1,3}( \d{3})+([.,]\d*)?")
 
 
@@ -39,7 +40,7 @@ def find_dialect(text: str, separator: str | None, quote: str | None) -> CsvDial
     if separator is None and _is_spaced(first):
         separator = " "
     found = Detector().detect("\n".join(first + later), delimiters=list(separator or ",;\t|"))
-    separator = separator or (found and found.delimiter) or (" " if _ends_in_spaced_numbers(first) else ",")
+    separator = separator or (found and found.delimiter) or ","
     has_escapes = found is not None and found.escapechar == "\\"
     if quote is not None:
         return CsvDialect(separator, quote, has_escapes, quote_is_given=True)
@@ -80,28 +81,17 @@ def _sample(text: str) -> tuple[list[str], list[str]]:
 
 def _is_spaced(lines: Sequence[str]) -> bool:
     """Whether white space separates the cells. CleverCSV would split at decimal commas, or at a lone tab."""
-    text = "\n".join(line for line in lines if not line.startswith("#"))
-    lines = QUOTED.sub("text", text).split("\n")
-    if '"' in lines[-1]:  # The sample ends inside a cell.
-        lines.pop()
-    rows = [line.split() for line in lines]
-    width = len(rows[-1]) if rows else 0
-    if width < 2 or any(len(row) != width for row in rows[1:]) or len(rows[0]) not in (width, max(width - 1, 2)):
+    text = QUOTED.sub('""', "\n".join(line for line in lines if not line.startswith("#")))
+    if re.search("[,;|]", _DECIMAL_COMMA.sub("", text)):
         return False
-    words = [word for row in rows for word in row]
-    if any(re.search("[,;|]", word) and not _DECIMAL_COMMA.fullmatch(word) for word in words):
-        return False
-    body = lines[1:] or lines
-    if len({line.count("\t") for line in body}) == 1 and "\t" in body[-1]:  # Perhaps a TSV file.
-        return all(any(map(_holds_several_numbers, line.split("\t"))) for line in body)
-    return any(map(looks_numeric, words)) or '" "' in text
+    rows = text.split("\n")
+    widths = [len(row.split()) for row in rows]
+    if "\t" in text:
+        has_uneven_tabs = len({row.count("\t") for row in rows[1:]}) > 1
+        return len(set(widths)) == 1 and (has_uneven_tabs or any(map(_holds_several_numbers, rows[-1].split("\t"))))
+    evidence = text if len(set(widths[1:])) == 1 else rows[-1]  # A title or a faulty row makes the widths uneven.
+    return widths[-1] > 1 and any(looks_numeric(word) or word == '""' for word in evidence.split())
 
 
 def _holds_several_numbers(cell: str) -> bool:
     return sum(map(looks_numeric, cell.split())) > 1 and not _GROUPED_BY_SPACES.fullmatch(cell.strip())
-
-
-def _ends_in_spaced_numbers(lines: Sequence[str]) -> bool:
-    """As a table does that has a title, or a faulty row."""
-    words = lines[-1].split() if lines else []
-    return len(words) > 1 and any(map(looks_numeric, words)) and "," not in lines[0]
