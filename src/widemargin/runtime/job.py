@@ -30,7 +30,7 @@ class Job:
     def part(self, share: float) -> "Job":
         """A sub-job that fills `share` of this job's bar."""
         advance = self._advance
-        return Job(self.threads, self._deadline, None if advance is None else lambda step: advance(step * share))
+        return self if advance is None else Job(self.threads, self._deadline, lambda step: advance(step * share))
 
     def leaving(self, seconds: float) -> "Job":
         """The same job, ending early enough to leave time for what must follow it."""

@@ -13,6 +13,7 @@ from widemargin.runtime.native_pools import native_pools
 
 MEGABYTE = 2**20
 _LARGEST_DEFAULT_CACHE = 4096 * MEGABYTE
+_LEAST_CACHE = 16 * MEGABYTE  # For data whose whole Gram matrix is a small part of that.
 # The whole kernel matrix of this many rows is 32 MB, and such a fit is too short to measure the memory for.
 _FEW_ROWS = 2000
 # A thread reserves about half of this for its stack, its malloc arena and its BLAS buffer.
@@ -87,6 +88,8 @@ def cache_bytes(cache_size: float | None, rows: float = math.inf) -> int:
     """Resolve `cache_size` (MB): None is a quarter of the memory limit, at most 4 GB, divided among workers."""
     if cache_size is not None:
         return int(cache_size * MEGABYTE)
+    if 8 * rows**2 <= _LEAST_CACHE / 8:  # Asking for the limits would take a twentieth of such a fit.
+        return _LEAST_CACHE
     size = int(min(_LARGEST_DEFAULT_CACHE, memory_limit() / 4))
     # Halved, not cut to fit, so that runs with slightly different room get the same cache, and so the same model.
     room = max(spare_memory() / 3, MEGABYTE) if rows > _FEW_ROWS else math.inf

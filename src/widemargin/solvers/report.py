@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import chain
+from operator import attrgetter
 from typing import Literal
 
 from widemargin.runtime.state import Versioned
@@ -10,6 +11,9 @@ from widemargin.runtime.state import Versioned
 Status = Literal["converged", "max_iter", "max_time", "stalled"]
 Verification = Literal["float64", "audit"]
 _FROM_BEST_TO_WORST: tuple[Status, ...] = ("converged", "stalled", "max_iter", "max_time")
+_COMBINED = (
+    "status", "primal", "dual", "norm", "loss", "gap", "violation", "iterations", "verified", "degenerate", "route",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -65,19 +69,19 @@ def combine(reports: Sequence[Report], seconds: float) -> Report:
     """One report for the binary problems of a model, which took `seconds` together."""
     if len(reports) == 1:
         return reports[0]
-    gaps = [report.gap for report in reports if report.gap is not None]
+    fields = dict(zip(_COMBINED, zip(*map(attrgetter(*_COMBINED), reports), strict=True), strict=True))
     return Report(
-        status=max((report.status for report in reports), key=_FROM_BEST_TO_WORST.index),
-        primal=sum(report.primal for report in reports),
-        dual=sum(report.dual for report in reports),
-        norm=sum(report.norm for report in reports),
-        loss=sum(report.loss for report in reports),
-        gap=max(gaps) if len(gaps) == len(reports) else None,
-        violation=max(report.violation for report in reports),
-        iterations=sum(report.iterations for report in reports),
+        status=max(set(fields["status"]), key=_FROM_BEST_TO_WORST.index),
+        primal=sum(fields["primal"]),
+        dual=sum(fields["dual"]),
+        norm=sum(fields["norm"]),
+        loss=sum(fields["loss"]),
+        gap=None if None in fields["gap"] else max(fields["gap"]),
+        violation=max(fields["violation"]),
+        iterations=sum(fields["iterations"]),
         seconds=seconds,
-        verified="audit" if any(report.verified == "audit" for report in reports) else "float64",
+        verified="audit" if "audit" in fields["verified"] else "float64",
         pairs=tuple(reports),
-        route=tuple(dict.fromkeys(chain(*dict.fromkeys(report.route for report in reports)))),
-        degenerate=any(report.degenerate for report in reports),
+        degenerate=any(fields["degenerate"]),
+        route=tuple(dict.fromkeys(chain(*dict.fromkeys(fields["route"])))),
     )

@@ -4,10 +4,14 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cache
+from inspect import Parameter
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+
+from widemargin.runtime.state import parameters_of
 
 
 class InvalidParameterError(ValueError, TypeError):
@@ -66,10 +70,17 @@ RULES: dict[str, Rule] = {
 }
 
 
+@cache
+def _defaults(kind: type) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in parameters_of(kind).items()}
+
+
 def check_parameters(estimator: object, rules: Mapping[str, Rule] = RULES) -> None:
     """Refuse the first of the estimator's parameters that breaks its rule."""
+    kind: type = type(estimator)
+    defaults = _defaults(kind)  # Checking those too would take a twentieth of a tiny fit.
     for name, value in vars(estimator).items():
-        if name in rules and not rules[name].accepts(value):
+        if name in rules and value is not defaults.get(name, Parameter.empty) and not rules[name].accepts(value):
             raise InvalidParameterError(
                 f"The {name!r} parameter of {type(estimator).__name__} must be {rules[name].wanted}. "
                 f"Got {value!r} instead."

@@ -31,12 +31,13 @@ def fit_batches(
     if len(batchable) < len(formulations) or not (batches := _batches(problems, kernel)):
         return {}
     fitted: dict[int, list[BinaryModel]] = {}
-    all_pairs = sum(size**2 for size in problems.pair_sizes)
+    work = [size**2 for size in problems.pair_sizes]
+    all_work = sum(work)
 
     def run(positions: list[int]) -> None:
         if job.out_of_time():  # The general solver makes a usable model in one round.
             return
-        share = job.part(sum(problems.pair_sizes[position] ** 2 for position in positions) / all_pairs)
+        share = job.part(sum(map(work.__getitem__, positions)) / all_work)
         unseen = share.part(0.0)
         tasks = [
             problems.task(position, kernel, unseen, guesses[position] if guesses else None) for position in positions

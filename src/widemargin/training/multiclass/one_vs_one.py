@@ -65,7 +65,7 @@ class OneVsOne:
         labels = self.targets[rows]
         return [rows[labels == label] for label in range(len(self.classes))]
 
-    @property
+    @cached_property
     def class_sizes(self) -> list[int]:
         """In distinct rows of positive weight."""
         return [len(members) for members in self._members]
@@ -140,5 +140,7 @@ class OneVsOne:
         return replace(fitted, report=report)
 
     def on_original_rows(self, fitted: BinaryModel) -> BinaryModel:
+        if self.merged.owner is None and fitted.scores is None:
+            return fitted
         rows, beta = self.merged.expand(fitted.rows, fitted.beta, fitted.limits)
         return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
