@@ -55,7 +55,7 @@ class LinearSVC(Classifier, MarginsMixin, LinearModel):
     random_state : int, RandomState or None, default=None
         Accepted for compatibility. Fits are deterministic.
     max_iter : int, default=-1
-        The most Newton steps or passes over the data for each problem; -1 is no limit.
+        The most Newton steps or passes over the data for each problem, over all its routes; -1 is no limit.
     max_time : float or None, default=None
         Seconds after which the fit returns its best model so far, with a warning.
     n_jobs : int or None, default=None
