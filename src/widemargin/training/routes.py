@@ -140,13 +140,14 @@ def _newton(facts: Summary, thresholds: Thresholds) -> LinearRoute:
 
 
 def _descent_work(facts: Summary, columns: int, thresholds: Thresholds) -> int:
-    """Half of what Newton's factors would cost, within limits. Zero if descent could not get far on that."""
+    """Up to half of what Newton's factors would cost. Zero if they are cheap, or descent could not get far on it."""
     order = facts.form.hyperplanes * columns
     factors = 10 if facts.form.squared else 50
     factor_work = order**2 * (order / 6 / BLAS_SPEEDUP + 3) if order <= thresholds.factor_columns else math.inf
-    work = min(factors * factor_work / 2, thresholds.most_descent_passes * facts.pass_work)
-    least = max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work)
-    return int(work) if work > least else 0
+    work = factors * factor_work / 2
+    if work <= max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work):
+        return 0
+    return int(min(work, thresholds.most_descent_passes * facts.pass_work))
 
 
 def _compiled_steps(facts: Summary, thresholds: Thresholds) -> int:

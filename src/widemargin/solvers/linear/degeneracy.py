@@ -58,9 +58,9 @@ def _beats_every_constant(parts: Parts[DualPart], span: Range, loss: float) -> b
         best = int(losses.argmin())
         if loss >= losses[best]:
             return False
-        # By convexity, the loss falls no further on one side of the best point than it rises on the other.
+        # By convexity, the loss falls no further on one side of a point than it rises on the other.
         inner = min(max(best, 1), _GRID - 2)
-        if loss < 2 * losses[inner] - max(losses[inner - 1], losses[inner + 1]) - abs(losses[inner] - losses[best]):
+        if loss < 2 * losses[inner] - max(losses[inner - 1], losses[inner + 1]):
             break
         low, high = constants[inner - 1], constants[inner + 1]
     return True
