@@ -40,6 +40,8 @@ class Lagrangian(Protocol):
     """One kind of problem as the method sees it. It reaches the rows only through `Parts`."""
 
     summary: Summary
+    loosest_rough_gap: float
+    """For a wider tolerance, such as that of a sample, no subproblem is solved roughly."""
 
     @property
     def origin(self) -> Array:
@@ -83,11 +85,12 @@ def minimise(lagrangian: Lagrangian, state: SolverState, start: Point | None) ->
     w, sigma = start.w, lagrangian.first_sigma(start)
     can_screen = not summary.form.squared and summary.pass_work > _LEAST_SCREENED_WORK
     screen, reach = False, schedule.FIRST_REACH
+    always_exact = state.tolerance.gap > lagrangian.loosest_rough_gap
     exact = sigma == math.inf
     stall = _StallDetector(summary.score_scale)
     while not state.finished and math.isfinite(bounds.primal):
         screened = lagrangian.begin(sigma, reach if screen else None) < summary.size
-        new_w, steps = _newton(lagrangian, w, state, bounds.dual, exact)
+        new_w, steps = _newton(lagrangian, w, state, bounds.dual, exact or always_exact)
         lagrangian.end()
         new_bounds = lagrangian.certify(new_w, state)
         if screened and schedule.screening_failed(new_bounds.primal, bounds.primal, bounds.dual):

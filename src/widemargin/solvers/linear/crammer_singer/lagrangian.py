@@ -21,6 +21,7 @@ _SAMPLED_SIGMA = 4.0
 
 
 class CrammerSingerLagrangian:
+    loosest_rough_gap = 0.01  # After rough solves on a sample, the steps on all the rows cost about 6% more.
     _sigma: float
     _diagonal: Array
     """What the norm term and the damping add to the Hessian."""

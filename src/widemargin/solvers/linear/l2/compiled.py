@@ -13,7 +13,7 @@ from widemargin.operators.features.loops import Storage, add_rows, dot_rows
 from widemargin.operators.features.products import Features
 from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import inlined, jit
+from widemargin.runtime.jit import inlined, jit, linked
 from widemargin.runtime.lapack import substitute
 from widemargin.solvers.linear.active_gram import update_gram
 from widemargin.solvers.linear.duals import imbalance, rebalance, sum_rows, violation_of
@@ -208,6 +208,7 @@ def _minimise(
     return steps, norm, loss, dual, violation
 
 
+@linked
 @jit
 def _newton(
     storage: Storage,

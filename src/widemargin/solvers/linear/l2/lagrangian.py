@@ -51,6 +51,7 @@ def intercept_damping(slope: float, cost: float) -> float:
 
 
 class L2Lagrangian:
+    loosest_rough_gap = math.inf
     _sigma: float
     _gram: Callable[[], tuple[int, int, LowerTriangle]]
     _diagonal: Callable[[], tuple[int, Vector]]
