@@ -7,7 +7,7 @@ import numpy as np
 from widemargin.operators.features.loops import Storage, add_outer
 from widemargin.operators.features.products import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import also_compiled, jit
+from widemargin.runtime.jit import also_compiled, jit, linked
 
 # Rows that leave are subtracted. Start afresh once the rounding error of that could reach 1e-10.
 _LARGEST_CANCELLATION = 1e5
@@ -60,6 +60,7 @@ class ActiveGram:
         return changed
 
 
+@linked
 @jit
 def update_gram(
     storage: Storage,
