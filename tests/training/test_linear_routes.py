@@ -9,9 +9,9 @@ from tests.oracles.linear import awkward, blob, make
 from widemargin.training.thresholds import Thresholds, using
 
 
-def text():
-    X = sparse.random_array((900, 4000), density=0.005, rng=0, format="csr")
-    return X, X @ np.cos(np.arange(4000)) > 0
+def text(rows=900, columns=4000):
+    X = sparse.random_array((rows, columns), density=0.005, rng=0, format="csr")
+    return X, X @ np.cos(np.arange(columns)) > 0
 
 
 NO_COMPILED = Thresholds(compiled_step_work=0)
@@ -23,6 +23,7 @@ CASES = [
     ("hinge", blob(30_000, 30), Thresholds(), ("sample", "compiled newton")),
     ("hinge", blob(30_000, 30), NO_COMPILED, ("sample", "newton")),
     ("hinge", text(), Thresholds(), ("coordinate descent",)),
+    ("hinge", text(520, 900), Thresholds(), ("coordinate descent",)),
     ("squared_hinge", text(), NO_DESCENT, ("newton cg",)),
     ("l1", blob(300, 5), Thresholds(), ("compiled proximal newton", "proximal newton")),
     ("l1", text(), Thresholds(), ("proximal newton",)),

@@ -102,7 +102,8 @@ def test_each_way_through_wide_data(kind, intercept):
     y = targets(kind, X @ rng.normal(size=(900, 3)) + 0.3 * rng.normal(size=(520, 3)) + [0.3, 0, 0])
     model = make(kind, tol=1e-6, **intercept)
     best = clarabel_optimum(model, X.toarray(), y)
-    assert_optimal(model.fit(X, y), X, y, 1.0, best)
+    with using(Thresholds(least_descent_work=0)):
+        assert_optimal(model.fit(X, y), X, y, 1.0, best)
     assert model.report_.route[0] == ("proximal newton" if kind == "l1" else "coordinate descent")
     with using(Thresholds(most_descent_passes=1, qr_work=0, factor_columns=10, joint_factor_weights=10)):
         assert_optimal(model.fit(X, y), X, y, 1.0, best)
