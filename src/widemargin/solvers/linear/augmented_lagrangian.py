@@ -40,6 +40,7 @@ class Lagrangian(Protocol):
     """One kind of problem as the method sees it. It reaches the rows only through `Parts`."""
 
     summary: Summary
+    damps_hessian: bool
     loosest_rough_gap: float
     """For a wider tolerance, such as that of a sample, no subproblem is solved roughly."""
 
@@ -48,8 +49,8 @@ class Lagrangian(Protocol):
         """w = 0."""
 
     @property
-    def active_count(self) -> int:
-        """The number of active rows behind the last `direction`."""
+    def steps_should_shrink(self) -> bool:
+        """Whether the last `direction` is so near Newton's that, within one piece, the next must be far shorter."""
 
     def start_from(self, scaled_alpha: Array) -> None:
         """Set the dual variables. An empty array stands for zeros."""
@@ -131,13 +132,14 @@ def _newton(lagrangian: Lagrangian, w: Array, state: SolverState, objective: flo
         decrement = float(np.vdot(negative_gradient, direction))
         steps += 1
         state.spend(1)
-        if schedule.is_rounding_error(decrement, last_decrement, crossed, lagrangian.active_count):
+        if schedule.is_rounding_error(decrement, last_decrement, crossed, lagrangian.steps_should_shrink):
             break
         step = lagrangian.best_step(direction, decrement, 2 * summary.norm(direction))
         crossed, multiplier_move, loss = lagrangian.advance(step)
         w = w + step * direction
         last_decrement = decrement
-        if state.exhausted() or (not exact and schedule.is_roughly_solved(decrement, multiplier_move, crossed, step)):
+        roughly_solved = schedule.is_roughly_solved(decrement, multiplier_move, crossed, step, lagrangian.damps_hessian)
+        if state.exhausted() or (roughly_solved and not exact):
             break
         negative_gradient = lagrangian.dual_weights() - summary.penalty * w
         if loss is not None:

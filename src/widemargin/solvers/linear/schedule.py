@@ -64,16 +64,14 @@ def gradient_floor(gap: float, violation: float, typical_square: float, objectiv
 
 
 @also_compiled
-def is_rounding_error(decrement: float, last_decrement: float, crossed: int, active_count: int) -> bool:
-    """A step in which no row `crossed` to another piece of the loss leaves next to nothing but rounding error.
-
-    With no active row the intercept is damped, so the steps are not Newton's and that does not hold.
-    """
+def is_rounding_error(decrement: float, last_decrement: float, crossed: int, should_shrink: bool) -> bool:
+    """A step in which no row `crossed` to another piece of the loss leaves next to nothing but rounding error."""
     if not 0 < decrement < math.inf:
         return True
-    return crossed == 0 and active_count > 0 and decrement > 0.25 * last_decrement
+    return should_shrink and crossed == 0 and decrement > 0.25 * last_decrement
 
 
 @also_compiled
-def is_roughly_solved(decrement: float, multiplier_move: float, crossed: int, step: float) -> bool:
-    return decrement <= _ROUGH * multiplier_move or (crossed == 0 and step == 1)
+def is_roughly_solved(decrement: float, multiplier_move: float, crossed: int, step: float, damped: bool) -> bool:
+    """A whole step within one piece reaches the minimum, unless the Hessian is `damped`."""
+    return decrement <= _ROUGH * multiplier_move or (crossed == 0 and step == 1 and not damped)

@@ -21,6 +21,8 @@ _SAMPLED_SIGMA = 4.0
 
 
 class CrammerSingerLagrangian:
+    damps_hessian = True
+    steps_should_shrink = True
     loosest_rough_gap = 0.01  # After rough solves on a sample, the steps on all the rows cost about 6% more.
     _sigma: float
     _diagonal: Array
@@ -32,7 +34,6 @@ class CrammerSingerLagrangian:
     def __init__(self, parts: Parts[CrammerSingerPart], summary: Summary, factorised: bool = True) -> None:
         """The parts' dual variables must be zero. Unless `factorised`, the system goes to conjugate gradients."""
         self.summary = summary
-        self.active_count = 0
         self._parts = parts
         self._factorised = factorised
 
@@ -111,7 +112,6 @@ class CrammerSingerLagrangian:
 
     def _damped(self, active_by_class: Indices) -> Array:
         """Nothing holds the mean of free intercepts, nor the intercept of a class with no active row."""
-        self.active_count = int(active_by_class.max())
         if self.summary.form.free_intercept:
             least_weight = self._sigma * self._scales[1]
             self._diagonal[:, -1] = least_weight * np.where(active_by_class > 0, 1e-7, 1e-2)

@@ -246,7 +246,7 @@ def _newton(
             objective = _norm(w, free_intercept) + squares / 4
         gradient_size = 2 * _norm(negative_gradient, False) + typical_square * negative_gradient[-1] ** 2
         solved = gradient_size <= gradient_floor(wanted_gap, wanted_violation, typical_square, objective)
-        solved |= not exact and is_roughly_solved(decrement, distance / sigma, crossed, step)
+        solved |= not exact and is_roughly_solved(decrement, distance / sigma, crossed, step, False)
         if steps and (solved or steps == most_steps):
             return steps
 
@@ -258,7 +258,7 @@ def _newton(
         last_decrement, decrement = decrement, 0.0
         for column in range(width):
             decrement += negative_gradient[column] * direction[column]
-        if is_rounding_error(decrement, last_decrement, crossed, active_count):
+        if is_rounding_error(decrement, last_decrement, crossed, active_count > 0):
             return steps
 
         dot_rows(storage, rows, direction, score_change)

@@ -51,6 +51,7 @@ def intercept_damping(slope: float, cost: float) -> float:
 
 
 class L2Lagrangian:
+    damps_hessian = False
     loosest_rough_gap = math.inf
     _sigma: float
     _gram: Callable[[], tuple[int, int, LowerTriangle]]
@@ -59,7 +60,7 @@ class L2Lagrangian:
     def __init__(self, parts: Parts[L2Part], summary: Summary, factorised: bool = True) -> None:
         """The parts' dual variables must be zero. Unless `factorised`, the system goes to conjugate gradients."""
         self.summary = summary
-        self.active_count = 0
+        self._active_count = 0
         self._parts = parts
         self._factorised = factorised
         self._dual_weights = self.origin
@@ -71,6 +72,11 @@ class L2Lagrangian:
     @property
     def origin(self) -> Vector:
         return np.zeros(self.summary.width)
+
+    @property
+    def steps_should_shrink(self) -> bool:
+        """With no active row the intercept is damped, so the steps are not Newton's."""
+        return self._active_count > 0
 
     def dual_weights(self) -> Vector:
         return self._dual_weights
@@ -165,16 +171,16 @@ class L2Lagrangian:
         slope = slope_of(self._sigma, self.summary.form.squared)
         if not self._factorised:
             return self._by_conjugate_gradients(negative_gradient, slope, state)
-        self.active_count, changed, gram = self._gram()
+        self._active_count, changed, gram = self._gram()
         if changed or self._factor is None:
             self._factor = cholesky(gram.matrix, slope, self._damped_penalty(slope))
         return solve_factored(self._factor, negative_gradient)
 
     def _by_conjugate_gradients(self, negative_gradient: Vector, slope: float, state: SolverState) -> Vector:
-        self.active_count, diagonal = self._diagonal()
+        self._active_count, diagonal = self._diagonal()
         penalty = self._damped_penalty(slope)
         # With fewer rows than columns most eigenvalues are exactly 1, and full scaling would spread them out.
-        columns_a_row = self.summary.width / max(self.active_count, 1)
+        columns_a_row = self.summary.width / max(self._active_count, 1)
         diagonal[:-1] /= 1 + 10 * slope * self.summary.mean_cost * columns_a_row
         diagonal += penalty
 
@@ -185,7 +191,7 @@ class L2Lagrangian:
 
     def _damped_penalty(self, slope: float) -> Vector:
         summary = self.summary
-        if self.active_count or not summary.form.free_intercept:
+        if self._active_count or not summary.form.free_intercept:
             return summary.penalty
         return np.append(summary.penalty[:-1], intercept_damping(slope, summary.mean_cost))
 
