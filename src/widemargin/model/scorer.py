@@ -12,6 +12,7 @@ from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import Expansion, Settled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sizes import PIECE_VALUES
 from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns
 from widemargin.runtime.threads import Threads, limited_blas
 
@@ -19,7 +20,6 @@ if TYPE_CHECKING:
     from widemargin.operators.gpu.expansion import GpuExpansion
 
 OVERFLOW = "X has values so large that its scores overflow float64. Scale it as the training data was."
-_VALUES_AT_A_TIME = 2**22
 
 
 class Scorer:
@@ -67,7 +67,7 @@ class Scorer:
     ) -> Array:
         """`reduce` turns scores of shape (pairs, rows) into results by row. With no tolerance only signs are exact."""
         count = count_rows(X)
-        step = max(256, _VALUES_AT_A_TIME // max(len(intercepts), self._width(X)))
+        step = max(256, PIECE_VALUES // max(len(intercepts), self._width(X)))
         if count <= step:
             return reduce(self._scores(X, intercepts, tolerance, threads))
         parts = (

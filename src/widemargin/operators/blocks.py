@@ -12,6 +12,7 @@ from widemargin.runtime.threads import Threads
 PADDING_REGISTERS = 8  # A block's rows are padded to a multiple of this many vector registers.
 ROW_GROUP = 6  # A block's rows are computed this many at a time.
 READ_COST = 20  # Reading one stored value, in multiply-adds.
+COSTLY = 100  # From this cost of a value, it pays to keep rows in fresh memory, and to compute only those in use.
 _STRETCH = 2048  # Rows summed together. It is fixed, so that rounding does not follow the thread count.
 
 

@@ -8,9 +8,11 @@ import math
 
 from widemargin.runtime.jit import also_compiled
 
-SMALL = 500  # Problems with up to this many rows cost so little that they run in float64.
 POLISH = 1e-10  # Small data is solved this finely, so that row order, weights and storage leave no trace.
 LOOSEST_GAP = 1e-3
+DESCENT_REDUCTION = 1e-4  # Of the violation, before the goal is set again: it follows the scores, which change.
+MOST_DESCENTS = 12  # Each to a finer goal or in a finer precision.
+LEAST_RESOLVED_NORM = 0.01  # Of the objective. float32 resolves their sum, and so not a norm that the loss dwarfs.
 # Shares of the objective that the allowances for rounding may hide: at most, and in a problem that is polished.
 MOST_HIDDEN, POLISHED_HIDDEN = 8e-4, 1e-8
 

@@ -11,6 +11,7 @@ from widemargin.operators.features.products import Features
 from widemargin.operators.parts import OnePart, Parts
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.linear import augmented_lagrangian
 from widemargin.solvers.linear.crammer_singer.block_descent import solve_by_blocks
 from widemargin.solvers.linear.crammer_singer.lagrangian import CrammerSingerLagrangian
@@ -28,7 +29,7 @@ from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.state import NO_ALPHA, Point, SolverState, Tolerance
 from widemargin.solvers.linear.summary import Summary
 from widemargin.solvers.report import Report
-from widemargin.solvers.stopping import POLISH, SMALL
+from widemargin.solvers.stopping import POLISH
 from widemargin.training.reductions.qr_basis import rotate
 from widemargin.training.routes import LinearRoute, choose_linear, choose_newton
 from widemargin.training.thresholds import Thresholds

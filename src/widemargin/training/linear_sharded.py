@@ -16,6 +16,7 @@ from widemargin.operators.features.storage import prepare, typical_centre
 from widemargin.operators.parts import Range, total
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import CENTRE_SAMPLE
 from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.linear.degeneracy import is_degenerate, target_sums
 from widemargin.solvers.linear.problem import LinearProblem
@@ -27,7 +28,6 @@ from widemargin.training.linear_task import Hyperplanes, LinearTask
 from widemargin.training.routes import choose_linear, sample_rows
 from widemargin.training.thresholds import Thresholds
 
-_CENTRE_ROWS = 128
 _LEVEL_ROWS = 4096
 
 
@@ -164,7 +164,7 @@ def _typical(shard: Shard, source: _Source) -> tuple[Vector | None, Vector] | No
     rows = range(shard.size) if all_count else np.flatnonzero(source.y_and_costs(shard)[1] > 0)
     if not len(rows):
         return None
-    sample = np.array(rows[:: 1 + len(rows) // _CENTRE_ROWS])
+    sample = np.array(rows[:: 1 + len(rows) // CENTRE_SAMPLE])
     centre = None if sparse.issparse(shard.blocks[0]) else typical_centre(shard.take(sample))
     if source.classes is not None:
         return centre, np.zeros(1)

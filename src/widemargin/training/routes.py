@@ -9,9 +9,9 @@ from typing import Literal, NamedTuple
 
 from widemargin.operators.features.products import BLAS_SPEEDUP
 from widemargin.operators.protocol import Location
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.linear.schedule import MOST_NEWTON_STEPS
 from widemargin.solvers.linear.summary import Summary
-from widemargin.solvers.stopping import SMALL
 from widemargin.training.thresholds import Thresholds
 
 Form = Literal["C", "nu", "other"]
@@ -58,8 +58,8 @@ def shares_gram(variables: int, models: int, is_linear: bool, thresholds: Thresh
 
 
 def has_few_columns(rows: int, features: int | None, thresholds: Thresholds) -> bool:
-    """Whether a problem is linear, and narrow enough for Newton's method at any penalty."""
-    return features is not None and (features <= thresholds.any_penalty_columns or rows <= SMALL)
+    """Whether a problem is linear, and narrow enough for Newton's method to factor its Hessian, at any penalty."""
+    return features is not None and (features <= thresholds.factor_columns or rows <= SMALL)
 
 
 def choose(facts: Facts, thresholds: Thresholds) -> tuple[Route, ...]:
@@ -78,7 +78,9 @@ def _before_linear_solvers(facts: Facts, features: int, thresholds: Thresholds) 
     is_wide = facts.rows < thresholds.gram_rows_a_column * features
     if facts.rows <= SMALL:  # The search for ν takes a dozen linear solves.
         return (TRIAL,) if is_wide or facts.form == "nu" else ()
-    return (DECOMPOSITION,) if is_wide and (facts.rows <= thresholds.gram_sparse_rows or not facts.is_sparse) else ()
+    # Sparse rows cannot be computed a few at a time, so they gain only while their Gram matrix is one block.
+    gains = facts.rows <= thresholds.blocks.one_block or not facts.is_sparse
+    return (DECOMPOSITION,) if is_wide and gains else ()
 
 
 # Linear problems: `LinearSVC`, `LinearSVR`, and a kernel problem on the route "primal". `linear` carries these out.

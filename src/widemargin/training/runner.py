@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel import refinement
 from widemargin.solvers.kernel.problem import Problem, Solution
 from widemargin.solvers.kernel.starts import start_near
-from widemargin.solvers.stopping import SMALL
 from widemargin.training.reductions import low_rank, low_rank_sharded
 from widemargin.training.reductions.primal import solve_linear
 from widemargin.training.routes import LOW_RANK, NU_SEARCH, PRIMAL, Facts, Form, Route, choose

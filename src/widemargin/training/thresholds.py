@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.problem import BlockSizes
-from widemargin.solvers.stopping import SMALL
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,6 @@ class Thresholds:
     """SMO has less overhead than the linear solvers on a small problem, but gives it up after this many steps."""
     gram_rows_a_column: float = 2
     """With fewer rows for each column, a linear problem's Gram matrix is smaller than its data."""
-    any_penalty_columns: int = 2000
-    """Up to here Newton's method factors its Hessian, and so solves a linear problem at any C."""
-    gram_sparse_rows: int = 2000
-    """On text, the Gram matrix of 1,100 rows costs half of coordinate descent at C = 1, and it grows faster."""
     blocks: BlockSizes = BlockSizes()  # noqa: RUF009
 
     # The linear solvers. Their work is counted in stored values read, of which a core does 2,000 a microsecond.

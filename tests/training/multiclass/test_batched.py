@@ -34,7 +34,7 @@ def test_a_pair_that_smo_cannot_finish_goes_to_the_full_solver():
 @pytest.mark.parametrize("rows", [1200, 2600])
 @pytest.mark.parametrize("room", [0, 2**20, 2**25])
 def test_rows_on_demand_reach_the_optimum_with_any_room(monkeypatch, rows, room):
-    monkeypatch.setattr(gram, "_SOLVER_BYTES", room)
+    monkeypatch.setattr(gram, "SOLVER_BYTES", room)
     X, y = clusters(rows, d=120, classes=2)
     X[:, 3:] = np.random.default_rng(1).normal(size=(rows, 117))
     assert_certified(SVC(C=10).fit(X, y), X, y)

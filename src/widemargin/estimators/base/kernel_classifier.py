@@ -17,6 +17,7 @@ from widemargin.model.votes import one_vs_rest_scores, winners
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import LEAST_RESOLVED_NORM
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.calibration import Calibration
 from widemargin.training.task import BinaryModel, TrainingSet
@@ -29,8 +30,7 @@ def wants_probabilities(estimator: Any) -> bool:
 
 
 def _resolves_norm(report: Report) -> bool:
-    """float32 resolves the whole objective, of which the norm is a tiny part when C is large and classes overlap."""
-    return report.verified == "float64" or report.norm >= 0.01 * report.primal
+    return report.verified == "float64" or report.norm >= LEAST_RESOLVED_NORM * report.primal
 
 
 class KernelClassifier(Classifier, MarginsMixin, KernelMachine):

@@ -23,10 +23,10 @@ from widemargin.model.kernel_choice import KERNEL_NAMES, KernelChoice, count_row
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
+from widemargin.runtime.sizes import SMALL
 from widemargin.runtime.state import Versioned
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import combine
-from widemargin.solvers.stopping import SMALL
 from widemargin.training import thresholds
 from widemargin.training.data.handle import handle_of
 from widemargin.training.duplicates import RowHashes

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from widemargin.operators.features import loops as loops
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from widemargin.runtime.sizes import CENTRE_SAMPLE
 from widemargin.runtime.threads import Threads
 
 Result = TypeVar("Result")
@@ -21,7 +22,6 @@ _LARGEST_TILE = 1e8
 _USUAL_TILES = 16
 BLAS_SPEEDUP = 20
 _BLOCK_ROWS, _BLOCK_VALUES = 256, 2**16
-_SAMPLE_ROWS = 127
 
 
 def tiled(
@@ -237,7 +237,7 @@ def from_model(weights: Array, intercept: Any, centre: Vector, constant: float) 
 
 
 def sample_places(size: int) -> Indices:
-    count = min(size, _SAMPLE_ROWS)
+    count = min(size, CENTRE_SAMPLE)
     return np.arange(count) * size // count
 
 

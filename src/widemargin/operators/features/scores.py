@@ -13,10 +13,10 @@ from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.job import running
 from widemargin.runtime.resources import blas_is_within
+from widemargin.runtime.sizes import CACHED_VALUES
 
 # Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
 _LEAST_THREADED = 1e6
-_CONVERTED_VALUES = 2**17
 _NONE = np.empty(0, np.int64)
 
 
@@ -58,7 +58,7 @@ def check_width(X: Matrix, weights: Matrix) -> None:
 
 def _blas_sums(X: Array, by_column: Array, unused: Indices) -> Array | None:
     sums = np.empty((len(X), by_column.shape[1]))
-    step = len(X) if X.dtype == np.float64 else max(1, _CONVERTED_VALUES // X.shape[1])
+    step = len(X) if X.dtype == np.float64 else max(1, CACHED_VALUES // X.shape[1])
     with np.errstate(all="ignore"):
         for first in range(0, len(X), step):
             np.matmul(X[first : first + step].astype(np.float64, copy=False), by_column, out=sums[first : first + step])

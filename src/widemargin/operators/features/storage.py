@@ -9,10 +9,9 @@ from scipy import sparse
 from widemargin.operators.features.products import Features, sample_places, stored, tiled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
+from widemargin.runtime.sizes import CACHED_VALUES, SMALL
 from widemargin.runtime.threads import Threads
 
-# Sparse data within both of these is made dense, and dense data with so few rows is never packed.
-_FEW_ROWS, _FEW_VALUES = 500, 2**17
 # Below this share of non-zeros, a packed copy repays its making within a few passes.
 _PACKED_DENSITY = 0.25
 # A sparse column is centred, which fills it in, only when its median is this many deviations from zero.
@@ -35,14 +34,14 @@ def prepare(
     size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
     picked = sample_places(size) if rows is None else rows[sample_places(size)]
     if sparse.issparse(X):
-        if size > _FEW_ROWS or size * width > _FEW_VALUES:
+        if size > SMALL or size * width > CACHED_VALUES:
             return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
         return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
     sample = X[picked]
     if centre is None:
         centre = typical_centre(sample) if centred else np.zeros(width)
     features = stored(X, rows, centre, constant, threads)
-    if size > _FEW_ROWS and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
+    if size > SMALL and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
         return _packed(frozen(X), features)
     return features
 

@@ -14,10 +14,10 @@ from widemargin.operators.kernel.panels import BATCH, WIDE_SPAN, Panels, Weighte
 from widemargin.operators.kernel.prepared import Prepared, PreparedRows
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sizes import SMALL
 from widemargin.runtime.threads import Threads
 
-_SMALL_MODEL = 500  # Vectors up to which scores are always float64.
-_SMALL_WORK = 6_000  # The same for signs alone, in multiply-adds a row.
+_SMALL_WORK = 6_000  # Multiply-adds a row. A small model uses float32 only for signs, and only above this.
 # No audit backs the estimate here. Over 1,300 awkward models the true error was at most 7.4 times it.
 UNAUDITED = 10
 _MOST_DOUBT = 0.5
@@ -45,7 +45,7 @@ class Expansion:
         self._errors = UNAUDITED * ROUNDING[4] * spreads[:, None]
         errors = self._errors * np.mean(data.own.row_scales)
         # With much error, or many outputs, most rows have a score in doubt and float32 saves nothing.
-        self._small = len(scales) <= _SMALL_MODEL
+        self._small = len(scales) <= SMALL
         large = not self._small or len(scales) * data.cost > _SMALL_WORK
         usable = data.fastest_dtype == np.float32 and large and errors.sum() < _MOST_DOUBT
         self._float32_error, self._farthest = errors.max() if usable else math.inf, _FAR_ROW * scales.max()

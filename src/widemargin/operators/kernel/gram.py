@@ -19,12 +19,12 @@ RowWriter: TypeAlias = Callable[[Indices, Array, Indices], None]
 
 # A solver copies its active rows in every round, so it must not have many. The C library also hands back memory of up
 # to 32 MiB without the cost of fresh pages.
-_SOLVER_BYTES = 30 * 2**20
+SOLVER_BYTES = 30 * 2**20
 
 
 def solver_rows(columns: int, dtype: np.dtype[Any]) -> int:
     """The most rows that a solver may ask for on demand."""
-    return _SOLVER_BYTES // block_bytes(1, columns, dtype)
+    return SOLVER_BYTES // block_bytes(1, columns, dtype)
 
 
 class Gram:

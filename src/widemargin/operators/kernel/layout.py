@@ -7,13 +7,14 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from widemargin.runtime.sizes import CENTRE_SAMPLE
 
 # A feature costs less in a panel than in an inverted list once about this share of the rows has it.
 _COMMON_SHARE = 0.04
 # The dense part may be as large as the sparse data itself, or this many values.
 _FREE_DENSE_VALUES = 2**24
 _LOOKUP_TABLE_UP_TO = 2**24
-_LEAST_CENTRE_SAMPLE, _CENTRE_SAMPLE = 15, 127
+_LEAST_CENTRE_SAMPLE = 15
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _look_up(features: Indices, places: Indices, indices: Array, width: int) -> 
 
 def typical_row(dense: Array) -> Vector:
     """A centre that keeps products small and zeros many: each column's median, or 0 where that is more common."""
-    size = min(_CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, len(dense) // 4))
+    size = min(CENTRE_SAMPLE, max(_LEAST_CENTRE_SAMPLE, len(dense) // 4))
     sample = np.sort(dense[:: max(1, len(dense) // size)], axis=0)
     median = sample[len(sample) // 2]
     zeros = (sample == 0).sum(axis=0)

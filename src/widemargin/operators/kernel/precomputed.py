@@ -9,9 +9,9 @@ import numpy as np
 from widemargin.operators.blocks import READ_COST, combine, gather
 from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
+from widemargin.runtime.sizes import PIECE_VALUES
 from widemargin.runtime.threads import Threads
 
-_VALUES_A_CALL = 2**21
 _DEFINITENESS_SAMPLE = 256
 _ROUNDING_ASYMMETRY = 1e-5
 
@@ -73,7 +73,7 @@ class CalledKernel(_GivenKernel):
 
     def restrict(self, rows: Indices) -> Product:
         def product(columns: Indices, weights: Vector) -> Vector:
-            sums, step = np.zeros(len(rows)), max(1, _VALUES_A_CALL // max(len(columns), 1))
+            sums, step = np.zeros(len(rows)), max(1, PIECE_VALUES // max(len(columns), 1))
             for start in range(0, len(rows) if len(columns) else 0, step):
                 self._threads.checkpoint()
                 sums[start : start + step] = self._values(rows[start : start + step], columns) @ weights

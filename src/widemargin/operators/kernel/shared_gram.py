@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from widemargin.operators.blocks import block_bytes, empty_block
+from widemargin.operators.blocks import COSTLY, block_bytes, empty_block
 from widemargin.operators.kernel import tiles
 from widemargin.operators.kernel.cache import CachedKernel
 from widemargin.operators.kernel.computed import ComputedKernel
@@ -24,14 +24,13 @@ from widemargin.operators.kernel.panels import BATCH, Panels
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices
+from widemargin.runtime.sizes import LEAST_SHARED_WORK
 
 # The multiply-adds that keeping a value must save, to pay for reading it back.
 _CLASS_BLOCKS_FROM = 56  # Sharing took 1.2 times as long at 44, and 0.9 at 59.
-_CACHE_FROM = 100  # A cache also pays for touching fresh memory.
 _CLASS_ROWS_FROM = 300  # Row by row, it took 1.2 times as long at 94, about as long at 190 to 280, and 0.87 at 370.
 _FEWEST_CLASSES = 4  # With fewer, a class's own block serves too few pairs to pay for being copied.
 _LARGEST_PAIR = 4000  # Rows. With pairs of 12,000, sharing saved 6% of the time and took 40% more memory.
-_LEAST_WORK = 2e7  # Multiply-adds in the Gram matrix of all the rows. Less is done before a store is set up.
 _FLOAT64 = np.dtype(np.float64)
 
 
@@ -61,7 +60,7 @@ def _plan(data: Prepared, sizes: Sequence[int], budget: int) -> _Plan:
             precisions.append(dtype)
             spare = left
     class_rows = saved >= _CLASS_ROWS_FROM and data.own.sparse_part is None
-    return _Plan(precisions, class_rows, data.cost >= _CACHE_FROM, spare)
+    return _Plan(precisions, class_rows, data.cost >= COSTLY, spare)
 
 
 def _class_bytes(data: Prepared, sizes: Sequence[int], dtype: np.dtype[Any]) -> int:
@@ -78,7 +77,7 @@ def _class_bytes(data: Prepared, sizes: Sequence[int], dtype: np.dtype[Any]) -> 
 def shared(kernel: Kernel, members: Sequence[Indices], budget: int) -> Kernel:
     """`kernel` with a store, if its values are computed on the host. Each class's rows are in ascending order."""
     sizes = [len(rows) for rows in members]
-    if not isinstance(kernel, ComputedKernel) or sum(sizes) ** 2 * kernel.cost < _LEAST_WORK:
+    if not isinstance(kernel, ComputedKernel) or sum(sizes) ** 2 * kernel.cost < LEAST_SHARED_WORK:
         return kernel
     return SharedGram(kernel, members, _plan(kernel.data, sizes, budget), _Latest())
 
@@ -86,6 +85,11 @@ def shared(kernel: Kernel, members: Sequence[Indices], budget: int) -> Kernel:
 def for_pair(kernel: Kernel, first: int, second: int) -> Kernel:
     """The operator for the problem of two classes, or of one if they are the same."""
     return kernel.for_pair(first, second) if isinstance(kernel, SharedGram) else kernel
+
+
+def serves_one_thread(kernel: Kernel) -> bool:
+    """Whether a pair's operator holds a row cache, which only one thread at a time may use."""
+    return isinstance(kernel, CachedKernel)
 
 
 def pairs_at_once(kernel: Kernel, rows: int) -> float:

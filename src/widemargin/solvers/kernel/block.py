@@ -8,10 +8,9 @@ from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel.gram import Gram
 from widemargin.solvers.kernel.active_set import MOST_FREE, factor_work, minimise_over_free
 from widemargin.solvers.kernel.shrinking import smo_with_shrinking
-from widemargin.solvers.kernel.smo import STEP_OVERHEAD, smo, update_gradient
+from widemargin.solvers.kernel.smo import MOST_WORK, STEP_OVERHEAD, smo, update_gradient
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LOWER, UPPER, Variables
 
-_MOST_WORK = 2e8  # SMO steps times the block's size: about 0.1 s.
 _PASSES = 3  # SMO steps for each variable before the active-set method is considered.
 
 
@@ -46,7 +45,7 @@ class Block:
         gram, table, groups = self.gram, self.table, self._variables.groups
         step_work = table.shape[1] + STEP_OVERHEAD
         owed = max(self._active_set_work, self._free_work) - self._smo_work
-        allowed = min(int(min(max(_PASSES * table.shape[1] * step_work, owed), _MOST_WORK) / step_work), most_steps)
+        allowed = min(int(min(max(_PASSES * table.shape[1] * step_work, owed), MOST_WORK) / step_work), most_steps)
         steps, gain, reached = self._step(goal, reduction, allowed, disposable)
         if not reached and steps < most_steps and not self.out_of_room:
             free = ((table[LOWER] < table[BETA]) & (table[BETA] < table[UPPER])).nonzero()[0]

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 
+from widemargin.operators.blocks import COSTLY
 from widemargin.operators.kernel.gram import Gram
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Vector
@@ -22,14 +23,14 @@ from widemargin.solvers.kernel.shrinking import SHRINK_FROM
 from widemargin.solvers.kernel.stall import StallDetector
 from widemargin.solvers.kernel.variables import GRADIENT, KKTState, Variables
 from widemargin.solvers.kernel.working_set import Selection, WorkingSet
+from widemargin.solvers.stopping import DESCENT_REDUCTION
 
 Ending = Literal["reached", "max_iter", "max_time", "stalled"]
 Goal = Callable[[KKTState], float]
 
-_ON_DEMAND_FROM = 100  # Multiply-adds a value. Cheaper ones take less time to compute than to copy round by round.
 _SHRINK_BELOW = 0.5
-# A subset is solved only this much further than the whole, because the others drift while it is.
-_LARGE_SUBSET_REDUCTION, _SMALL_SUBSET_REDUCTION = 0.02, 1e-4
+# A large subset is solved only this much further than the whole, because the others drift while it is.
+_LARGE_SUBSET_REDUCTION = 0.02
 _CALLS_A_WORKING_SET = 3
 _CLOSE_REDUCTION = 1e-6  # For working sets once progress is slow. It brings in active-set steps.
 _SWEEP_ROUNDS = 16
@@ -80,12 +81,12 @@ class Decomposition:
             if active is None and not tried_whole:
                 whole, tried_whole = self._as_one_block(kernel, variables), True
             if whole is not None:
-                self._record(whole.advance(max(0.95 * target, _SMALL_SUBSET_REDUCTION * violation), 0.0, left))
+                self._record(whole.advance(max(0.95 * target, DESCENT_REDUCTION * violation), 0.0, left))
                 if whole.out_of_room:
                     whole = self._whole_block(kernel, variables) if len(variables) <= self._sizes.one_block else None
             elif active is not None:
                 self.route.append("shrinking")
-                reduction = _SMALL_SUBSET_REDUCTION if len(active) <= self._sizes.one_block else _LARGE_SUBSET_REDUCTION
+                reduction = DESCENT_REDUCTION if len(active) <= self._sizes.one_block else _LARGE_SUBSET_REDUCTION
                 enough = max(0.95 * target, reduction * violation)
                 ending, _ = self.descend_subset(kernel, kernel, variables, active, enough, floor)
                 if ending != "reached":
@@ -105,7 +106,7 @@ class Decomposition:
     def _as_one_block(self, kernel: Kernel, variables: Variables) -> Block | None:
         size, rows = len(variables), variables.rows
         shrinking = self._settings.shrinking and size > SHRINK_FROM
-        on_demand = shrinking and variables.groups and size <= self._sizes.on_demand and kernel.cost > _ON_DEMAND_FROM
+        on_demand = shrinking and variables.groups and size <= self._sizes.on_demand and kernel.cost > COSTLY
         if on_demand and (gram := kernel.block_on_demand(rows)) is not None:
             self.route += ["rows on demand", "shrinking"]
             return ShrinkingBlock(gram, variables)

@@ -16,11 +16,16 @@ from widemargin.solvers.kernel.certificate import measure
 from widemargin.solvers.kernel.shrinking import smo_with_shrinking
 from widemargin.solvers.kernel.smo import smo, update_gradient
 from widemargin.solvers.kernel.variables import GRADIENT, LINEAR, kkt_in_table
-from widemargin.solvers.stopping import POLISHED_HIDDEN, descent_goal, is_settled, target_violation
+from widemargin.solvers.stopping import (
+    DESCENT_REDUCTION,
+    MOST_DESCENTS,
+    POLISHED_HIDDEN,
+    descent_goal,
+    is_settled,
+    target_violation,
+)
 
 SOLVED, LACKS_PRECISION, LACKS_STEPS = 0.0, 1.0, 2.0
-_ATTEMPTS = 10
-_REDUCTION = 1e-4  # Of the violation, by one descent. The goal follows the scores, which change on the way.
 _FINEST = 1e-15
 # The first fit of all is often a tiny one, which waits for these to compile.
 _smo, linked_update_gradient = linked(smo), linked(update_gradient)
@@ -64,7 +69,7 @@ def solve_in_memory(
     no_errors, multipliers, scratch = np.empty(0), np.empty(2), np.empty(size)
     ending, steps, work, finer = LACKS_STEPS, 0, 0.0, 1.0
     violation = norm = loss = excess = 0.0
-    for attempt in range(_ATTEMPTS):
+    for attempt in range(MOST_DESCENTS):
         high, low, beta_norm, score_range, _, _ = _kkt_in_table(table, groups, no_errors)
         violation = max(high[0] - low[0], high[1] - low[1], 0.0)
         multipliers[0], multipliers[1] = (high[0] + low[0]) / 2, (high[1] + low[1]) / 2
@@ -87,9 +92,9 @@ def solve_in_memory(
                 ending = SOLVED if is_resolved else LACKS_PRECISION
                 break
             finer *= min(1 / 3, max(1e-3, allowed_excess / (2 * excess)))
-        if steps >= most_steps or attempt == _ATTEMPTS - 1:
+        if steps >= most_steps or attempt == MOST_DESCENTS - 1:
             break
-        goal = max(0.95 * finer * goal, _REDUCTION * violation)
+        goal = max(0.95 * finer * goal, DESCENT_REDUCTION * violation)
         if shrinking is None:
             steps += _smo(gram, table, groups, goal, 0.0, most_steps - steps)[0]
             for i in range(size):  # Afresh, so that no rounding error builds up.

@@ -7,11 +7,10 @@ import numpy as np
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit, linked
 from widemargin.solvers.kernel.in_memory import LACKS_PRECISION, SOLVED, Accuracy, solve_in_memory
-from widemargin.solvers.kernel.smo import update_gradient
+from widemargin.solvers.kernel.smo import MOST_WORK, update_gradient
 from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
 
-_MOST_WORK = 4e8  # SMO steps times the number of variables, in one call: about 0.15 s.
 _STEPS_A_VARIABLE = 40  # After this many, active-set steps are likely to do better than SMO.
 _solve_in_memory = linked(solve_in_memory)
 
@@ -50,7 +49,7 @@ def solve_path(
             table[LINEAR, i], table[SCALE, i], before[i] = linear[k, i], scales[i], scale * beta[starts[k], i]
             table[GRADIENT, i] = linear[k, i] - scale * scores[starts[k], i]
         update_gradient(gram, slots, table, before)
-        steps = min(_STEPS_A_VARIABLE * size, int((_MOST_WORK - work) / size), most_steps)
+        steps = min(_STEPS_A_VARIABLE * size, int((MOST_WORK - work) / size), most_steps)
         outcome = _solve_in_memory(gram, slots, table, one, accuracy, steps, shrinking)
         for i in range(size):
             beta[k, i], scores[k, i] = table[BETA, i], linear[k, i] - table[GRADIENT, i]

@@ -14,6 +14,7 @@ import numpy as np
 from widemargin.operators.protocol import ROUNDING, Kernel
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.clearance import Clearance
 from widemargin.solvers.kernel.decomposition import Decomposition, Ending
@@ -22,9 +23,9 @@ from widemargin.solvers.kernel.products import Scores
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER, KKTState, Variables
 from widemargin.solvers.report import Report, Status
 from widemargin.solvers.stopping import (
+    MOST_DESCENTS,
     MOST_HIDDEN,
     POLISHED_HIDDEN,
-    SMALL,
     descent_goal,
     is_narrow,
     is_settled,
@@ -35,7 +36,6 @@ from widemargin.solvers.stopping import (
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _SCORE_ERROR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
-_MOST_ATTEMPTS = 12
 _EPSILON = float(np.finfo(float).eps)
 
 
@@ -92,7 +92,7 @@ class _Refinement:
 
     def solve(self) -> Solution:
         variables = self._variables
-        for attempt in range(_MOST_ATTEMPTS):
+        for attempt in range(MOST_DESCENTS):
             ending = self._descend()
             if self._kernel.dtype == np.float32 and not np.isfinite(variables.table[:LOWER]).all():
                 variables.beta[:], self._kernel = self._problem.start, self._kernel.in_float64()
@@ -103,7 +103,7 @@ class _Refinement:
             check = self._check(kkt, self._errors(kkt))
             if self._clearance.is_required or (check.settled and check.wants_clearance and not self._clearing):
                 check = self._cleared_in_place(check)
-            if ending in ("max_iter", "max_time") or attempt == _MOST_ATTEMPTS - 1:
+            if ending in ("max_iter", "max_time") or attempt == MOST_DESCENTS - 1:
                 break
             clearance_is_enough = self._start_clearing(check) and check.settled
             if not clearance_is_enough and (self._is_final(check) or not self._refine(check, ending, attempt)):

@@ -12,6 +12,7 @@ from widemargin.runtime.simd import REGISTER_BYTES, add_into, aligned, filled, l
 from widemargin.solvers.kernel.variables import BETA, GRADIENT, LOWER, UPPER, group_of, moved
 
 STEP_OVERHEAD = 150  # What a step costs beyond its two loops, in variables.
+MOST_WORK = 3e8  # Steps times variables in one compiled call: about 0.1 s, which is how soon a limit is seen.
 _REGISTERS = 2  # Two independent maxima hide the latency of each.
 _RUN = 16  # Terms summed in K's precision before float64 takes over.
 

@@ -12,11 +12,10 @@ from widemargin.operators.kernel.precomputed import CalledKernel, StoredKernel, 
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Matrix, Vector
+from widemargin.runtime.sizes import CACHED_VALUES
 from widemargin.runtime.threads import Threads
 from widemargin.training.data import statistics
 from widemargin.training.duplicates import RowHashes
-
-_ROWS_A_COPY = 1024
 
 
 @dataclass(frozen=True)
@@ -40,8 +39,9 @@ class LocalData:
         if self.is_sparse or self.X.dtype == np.float64:
             return self.X[rows].astype(np.float64, copy=False)
         taken = np.empty((len(rows), self.X.shape[1]))
-        for start in range(0, len(rows), _ROWS_A_COPY):
-            taken[start : start + _ROWS_A_COPY] = self.X[rows[start : start + _ROWS_A_COPY]]
+        step = max(1, CACHED_VALUES // self.X.shape[1])
+        for start in range(0, len(rows), step):
+            taken[start : start + step] = self.X[rows[start : start + step]]
         return taken
 
     def moments(self, of: statistics.Moments, shares: Vector) -> tuple[Any, Any]:

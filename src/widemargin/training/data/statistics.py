@@ -8,10 +8,10 @@ from scipy import sparse
 
 from widemargin.operators.features.scores import score_rows
 from widemargin.runtime.arrays import Matrix, Vector
+from widemargin.runtime.sizes import CACHED_VALUES
 
 # From rows and their shares, which sum to 1, a mean and a variance.
 Moments: TypeAlias = Callable[[Matrix, Vector], tuple[Any, Any]]
-_VALUES_A_PASS = 2**18
 
 
 def entry_moments(X: Matrix, shares: Vector) -> tuple[float, float]:
@@ -26,7 +26,7 @@ def entry_moments(X: Matrix, shares: Vector) -> tuple[float, float]:
             return float(mean), float(squares / width)
         # Moments about one of the entries: a constant X then has no variance at all, and a far one loses no digits.
         origin, first, second = np.float64(X[shares.argmax(), 0]), 0.0, 0.0
-        for start in range(0, len(X), step := max(1, _VALUES_A_PASS // width)):
+        for start in range(0, len(X), step := max(1, CACHED_VALUES // width)):
             part = shares[start : start + step]
             values = np.subtract(X[start : start + step], origin)
             values[part == 0] = 0

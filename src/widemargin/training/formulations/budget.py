@@ -13,22 +13,20 @@ import numpy as np
 from scipy.optimize import brentq
 
 from widemargin.runtime.arrays import Vector
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.report import Report, Status
-from widemargin.solvers.stopping import POLISH, SMALL, is_narrow, is_settled, relative_gap
+from widemargin.solvers.stopping import LEAST_RESOLVED_NORM, POLISH, is_narrow, is_settled, relative_gap
 from widemargin.training.binary_model import binary_model
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin, NotSeparableError
 from widemargin.training.formulations.separation import least_slack, scaled_alike
-from widemargin.training.formulations.soft_margin import SoftMargin
+from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin
 from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 # With a kernel, C·weight·K(x, x) past this leaves scores that float64 cannot resolve.
 _LARGEST_SCALED_C = 1e9
 _INTERPOLATING = ("rbf", "laplacian", "chi2")
-_LEAST_NORM_SHARE = 0.01
-_STRIDE = 8.0
-_MOST_STRIDES = 60
 
 
 @dataclass(frozen=True)
@@ -130,10 +128,10 @@ class _PenaltySearch:
         """Close in on the C that spends the budget. False if even the largest C overspends it."""
         if not self._raise_C(budget):
             return bool(self._task.limit)
-        for _ in range(_MOST_STRIDES):
+        for _ in range(MOST_STRIDES):
             if self._settled(budget) or max(fit.slack for fit in self._fits) > budget:
                 break
-            self._fit(min(fit.C for fit in self._fits) / _STRIDE)
+            self._fit(min(fit.C for fit in self._fits) / C_STRIDE)
         while True:
             self._narrow(budget)
             if self._report(budget).status != "stalled" or self._inner_tol < 10 * POLISH:
@@ -156,7 +154,7 @@ class _PenaltySearch:
     def _raise_C(self, budget: float) -> bool:
         """Raise C until the slack is within the budget."""
         fit = max(self._fits, key=lambda fit: fit.C) if self._fits else self._fit(self._first)
-        for strides in range(_MOST_STRIDES):
+        for strides in range(MOST_STRIDES):
             beyond_margin = not np.any(np.abs(fit.model.beta) == fit.model.limits)
             if (
                 min(fit.slack for fit in self._fits) <= budget
@@ -173,7 +171,7 @@ class _PenaltySearch:
             if self._linear and strides >= 3 and budget < self.least_slack() * (1 - 1e-7):
                 return False
             barely_begun = fit.slack > self.most_slack - 1e-4 * (self.most_slack - budget)
-            fit = self._fit(min(fit.C * _STRIDE ** (1 + 2 * barely_begun), self._ceiling))
+            fit = self._fit(min(fit.C * C_STRIDE ** (1 + 2 * barely_begun), self._ceiling))
             if self._linear and budget * (1 + 1e-7) >= fit.slack > budget:  # The least budget, as a message prints it.
                 return True
         return False
@@ -231,7 +229,7 @@ class _PenaltySearch:
             nearest = min(reversed(self._fits), key=lambda fit: abs(math.log(fit.C / C)))
             guess = C / nearest.C * nearest.beta
             # The norm is the objective here, and float32 resolves it only as a part of the soft margin's.
-            if nearest.model.report.norm < _LEAST_NORM_SHARE * C * nearest.slack:
+            if nearest.model.report.norm < LEAST_RESOLVED_NORM * C * nearest.slack:
                 task = replace(task, kernel=task.kernel.in_float64())
         task = replace(task.with_tol(self._inner_tol), guess=guess, job=task.job.part(0.25 * 0.75 ** len(self._fits)))
         solution = solve(task, SoftMargin(C, self._fit_intercept).problem(task))

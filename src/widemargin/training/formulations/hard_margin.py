@@ -9,8 +9,8 @@ import numpy as np
 from widemargin.operators.features.storage import prepare
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.problem import Solution
-from widemargin.solvers.stopping import SMALL
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.hulls import between_hulls, hulls_overlap, nearest_hull_points
 from widemargin.training.formulations.separation import NARROWEST_MARGIN, scaled_alike, separate

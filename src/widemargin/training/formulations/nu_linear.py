@@ -20,12 +20,11 @@ from widemargin.solvers.report import Status
 from widemargin.solvers.stopping import is_narrow, is_settled, relative_gap, target_violation
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.separation import least_slack, scaled_alike
-from widemargin.training.formulations.soft_margin import SoftMargin
+from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin
 from widemargin.training.reductions.primal import LinearSolution, features_of, solve_linear
 from widemargin.training.routes import NU_SEARCH
 from widemargin.training.task import BinaryModel, BinaryTask
 
-_STRIDE, _MOST_STRIDES = 8.0, 60
 _STRIDES_BEFORE_DOUBT = 3  # Then it pays to ask whether any C gives so small a share.
 # Every small C gives the largest ν. Aiming this much lower finds the last of them, whose margin is not arbitrary.
 _JUST_UNDER = 1 - 1e-13
@@ -36,7 +35,7 @@ def fit_margin(task: BinaryTask, nu: float, largest: float, above_least: float) 
     total = float(task.weights.sum())
     search = _ShareSearch(task, lambda C: SoftMargin(C).problem(task), lambda C: C * total)
     fit = search.fit(1 / (task.kernel_size * math.sqrt(total * float(task.weights.mean()))))
-    for strides in range(_MOST_STRIDES):
+    for strides in range(MOST_STRIDES):
         if search.bracket(nu * _JUST_UNDER) or task.limit:
             break
         rising = fit.share > nu * _JUST_UNDER
@@ -48,7 +47,7 @@ def fit_margin(task: BinaryTask, nu: float, largest: float, above_least: float) 
             if nu <= least * (1 + 1e-6):
                 nu = min(above_least * least, (least + largest) / 2)
                 rising = fit.share > nu
-        fit = search.fit(fit.parameter * (_STRIDE if rising else 1 / _STRIDE))
+        fit = search.fit(fit.parameter * (C_STRIDE if rising else 1 / C_STRIDE))
     found = search.answer(nu * _JUST_UNDER)
     fitted = SoftMargin(found.parameter).read(task, found.solution)
     return replace(fitted, penalty=found.parameter, nu=nu if math.isclose(found.share, nu) else found.share)

@@ -13,10 +13,10 @@ from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import prepare
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.state import Point, Tolerance
 from widemargin.solvers.report import Report
-from widemargin.solvers.stopping import SMALL
 from widemargin.training.linear import solve
 from widemargin.training.task import BinaryTask
 

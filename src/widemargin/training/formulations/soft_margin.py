@@ -11,6 +11,9 @@ from widemargin.training.formulations.degeneracy import as_degenerate, follows_t
 from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
 
+# A search for C multiplies it by the first of these, up to the second many times, until it has a bracket.
+C_STRIDE, MOST_STRIDES = 8.0, 60
+
 
 @dataclass(frozen=True)
 class SoftMargin(SingleProblem):

@@ -7,6 +7,7 @@ import numpy as np
 
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.batch import Batch
 from widemargin.solvers.kernel.problem import Solution
 from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
@@ -14,8 +15,6 @@ from widemargin.training.routes import is_batched
 from widemargin.training.runner import from_guess
 from widemargin.training.task import BinaryModel, BinaryTask, Formulation, SingleProblem
 
-# Up to this many rows share one matrix. More are cut into groups of classes, and each two groups share one.
-_ONE_MATRIX_UP_TO, _GROUP_ROWS = 2000, 500
 _GROUP_CLASSES = 32  # So that a batch ends within a tenth of a second, which is how soon `max_time` is seen.
 
 
@@ -57,9 +56,10 @@ def _batches(problems: OneVsOne, kernel: Kernel) -> list[list[int]]:
     if problems.classes is None or not taken:
         return []
     small = [count * (count < max(taken)) for count in counts]
+    # Classes that do not fit one matrix are cut into groups, and each two groups share one.
     groups = [0] * len(counts)
-    if sum(small) > _ONE_MATRIX_UP_TO or len(counts) > 2 * _GROUP_CLASSES:
-        groups = (np.cumsum(np.maximum(small, _GROUP_ROWS // _GROUP_CLASSES)) // _GROUP_ROWS).tolist()
+    if sum(small) > thresholds.blocks.one_block or len(counts) > 2 * _GROUP_CLASSES:
+        groups = (np.cumsum(np.maximum(small, SMALL // _GROUP_CLASSES)) // SMALL).tolist()
     batches: dict[tuple[int, int], list[int]] = {}
     for position, (first, second) in enumerate(problems.pairs):
         if counts[first] and counts[second] and counts[first] + counts[second] in taken:

@@ -13,6 +13,7 @@ from widemargin.operators.kernel.shared_gram import for_pair, pairs_at_once, sha
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sizes import LEAST_SHARED_WORK
 from widemargin.solvers.report import Report
 from widemargin.solvers.stopping import StepBudget
 from widemargin.training.duplicates import Deduplicated
@@ -20,7 +21,6 @@ from widemargin.training.task import BinaryModel, BinaryTask, Formulation, Train
 
 Result = TypeVar("Result")
 Coefficients = tuple[Indices, Vector]
-_THREADED_FROM = 2e7  # Multiply-adds in all the Gram matrices. Less is done before a second thread has started.
 _OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
 _SECONDS_A_PAIR = 1e-5  # To complete and store a model once solving has stopped.
 _NO_LIMITS = np.empty(0)
@@ -119,7 +119,7 @@ class OneVsOne:
                 return None
             return work(position, for_pair(kernel, *self.pairs[position]), job.part(sizes[position] ** 2 / total))
 
-        at_most = pairs_at_once(kernel, max(sizes)) if total * kernel.cost > _THREADED_FROM else 1
+        at_most = pairs_at_once(kernel, max(sizes)) if total * kernel.cost > LEAST_SHARED_WORK else 1
         largest_first = sorted(positions, key=sizes.__getitem__, reverse=True)
         results = dict(
             zip(

@@ -9,7 +9,7 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue
-from widemargin.solvers.stopping import SMALL
+from widemargin.runtime.sizes import SMALL
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_fold_path
 from widemargin.training.selection.folds import Fold, fold_weights

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from widemargin.operators.blocks import combine
-from widemargin.operators.kernel.cache import CachedKernel
+from widemargin.operators.kernel.gram import SOLVER_BYTES
+from widemargin.operators.kernel.shared_gram import serves_one_thread
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.solvers.kernel.in_memory import Accuracy
@@ -23,7 +24,6 @@ from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
 _LIKELY_ERROR = 0.25  # Of its allowance. A fold's model is not certified, so the likely error is the one that counts.
-_GRAM_ALLOWANCE = 2**24  # Bytes that a Gram matrix may take whatever the cache size: one ordinary block's worth.
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,7 @@ def fit_fold_path(task: BinaryTask, weights: Array, path: ParameterPath, seed: B
     # Small problems go faster in one call for all the folds than on several threads.
     together = solver.gram is not None and len(task.rows) <= task.data.thresholds.short_path_variables
     groups = [range(len(weights))] if together else [range(fold, fold + 1) for fold in range(len(weights))]
-    # A cache serves one thread at a time.
-    at_most = 1 if isinstance(task.kernel, CachedKernel) else None
+    at_most = 1 if serves_one_thread(task.kernel) else None
     parts = task.job.threads.side_by_side(lambda folds: solver.fit(weights, folds), groups, at_most)
     return parts[0] if len(parts) == 1 else _joined(parts)
 
@@ -85,7 +84,7 @@ class _FoldSolver:
         # Small data gets the accuracy of a small fit, so that weights and repeated rows agree to many digits.
         settings = task.data.settings
         kernel = task.kernel.in_float64() if settings.polish else task.kernel
-        has_room = size**2 * kernel.dtype.itemsize <= max(task.data.cache_bytes / 16, _GRAM_ALLOWANCE)
+        has_room = size**2 * kernel.dtype.itemsize <= max(task.data.cache_bytes / 16, SOLVER_BYTES)
         pays = shares_gram(size, models, self._linear_kernel, task.data.thresholds)
         self.gram = kernel.block(self._rows) if size and path.fit_intercept and has_room and pays else None
         row_scales, self._scales = (scales[self._rows] for scales in kernel.rounding_scales())

@@ -11,7 +11,7 @@ from widemargin.model.scorer import Scorer
 from widemargin.operators.kernel.expansion import UNAUDITED
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.stopping import SMALL
+from widemargin.runtime.sizes import SMALL
 from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.selection.fold_path import FoldModels
 
