@@ -17,9 +17,10 @@ import widemargin
 from tests.estimators.test_on_cluster import TOL, assert_same_optimum
 from tests.samples import blob
 from widemargin import SVC, SVCCV, LinearSVC
-from widemargin.runtime.resources import cache_bytes
+from widemargin.runtime.resources import cache_bytes, thread_count
 
 pytestmark = pytest.mark.xdist_group("cluster")
+THREADS_BEFORE_ANY_CLUSTER = thread_count(None)
 
 
 @pytest.mark.parametrize("model", [LinearSVC(tol=TOL), SVC(tol=TOL)], ids=repr)
@@ -41,7 +42,7 @@ def test_a_local_fit_inside_a_task_keeps_within_the_workers_memory_limit(client)
     def task():
         manager = distributed.get_worker().memory_manager
         with mock.patch.object(manager, "memory_limit", 2**31):
-            return cache_bytes(None, rows=100)
+            return cache_bytes(None, rows=1000)
 
     assert client.submit(task).result() == 2**29
 
@@ -75,3 +76,8 @@ with distributed.Client({client.scheduler.address!r}):
             call()
 """
     subprocess.run([sys.executable, "-c", script], env=os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}, check=True)
+
+
+def test_starting_local_workers_leaves_a_local_fit_its_threads(client):
+    assert os.environ["OMP_NUM_THREADS"] == "1"
+    assert thread_count(None) == THREADS_BEFORE_ANY_CLUSTER

@@ -1,6 +1,7 @@
 """The limits that users put on threads, and ours on BLAS."""
 
 import os
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,6 +46,7 @@ def test_the_default_obeys_threadpoolctl_and_a_given_count_does_not(user_api, mo
 @needs_two_cores
 @pytest.mark.parametrize("variable", ["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"])
 def test_the_default_obeys_the_variables(variable, monkeypatch):
+    monkeypatch.delitem(sys.modules, "distributed.nanny", raising=False)  # As in a process that uses no Dask.
     cores = thread_count(None)
     with monkeypatch.context() as patched:  # Numba reads its variable again when it compiles, so nothing is fitted.
         for value, count in {"1": 1, "1,4": 1, "100000": cores, "0": cores, "": cores, "many": cores}.items():

@@ -3,6 +3,7 @@
 import functools
 import math
 import os
+import sys
 
 import joblib
 import numba
@@ -18,6 +19,7 @@ _LEAST_CACHE = 16 * MEGABYTE  # For data whose whole Gram matrix is a small part
 _FEW_ROWS = 2000
 # A thread reserves about half of this for its stack, its malloc arena and its BLAS buffer.
 _ADDRESS_SPACE_A_THREAD = 256 * MEGABYTE
+_ENVIRONMENT_AT_IMPORT = dict(os.environ)
 _THREAD_VARIABLES = (
     "OMP_NUM_THREADS",
     "OMP_THREAD_LIMIT",
@@ -36,7 +38,9 @@ def _machine_cores() -> int:
 
 def _threads_in(variable: str) -> float:
     """OpenMP allows a list, whose first count is for the outermost loop. Anything but a count is no limit."""
-    count = os.environ.get(variable, "").partition(",")[0].strip()
+    # Dask sets these to 1 in the process that starts local workers. They are meant for the workers alone.
+    environment = _ENVIRONMENT_AT_IMPORT if "distributed.nanny" in sys.modules else os.environ
+    count = environment.get(variable, "").partition(",")[0].strip()
     return int(count) if count.isdecimal() and int(count) > 0 else math.inf
 
 

@@ -22,7 +22,7 @@ ROUTE = ("batch",)
 _STEPS_A_VARIABLE = 12  # After this many, active-set steps are likely to do better than SMO.
 _NOISE = 3e-15  # What `refinement` allows for float64 among 500 variables, on the largest row.
 _WORK_A_VALUE = 60  # Solving, in multiply-adds for each value of a problem's Gram matrix.
-_gather_into, _solve_in_memory = linked(gather_into), linked(solve_in_memory)
+_gather_into = linked(gather_into)
 
 
 class Batch:
@@ -113,7 +113,7 @@ def _solve_each(
             table[GRADIENT, i], slots[i], zeros[i] = table[LINEAR, i], i, 0.0
         linked_update_gradient(block, slots, table, zeros)
         steps = min(_STEPS_A_VARIABLE * size, most_steps)
-        outcome = _solve_in_memory(block, slots, table, groups, accuracy, steps, None)
+        outcome = solve_in_memory(block, slots, table, groups, accuracy, steps, None)
         for field in range(len(outcome)):
             outcomes[k, field] = outcome[field]
         for i in range(size):

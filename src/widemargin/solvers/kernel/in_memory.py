@@ -56,6 +56,7 @@ class Outcome(NamedTuple):
     excess: float
 
 
+@linked
 @jit
 def solve_in_memory(
     gram: Array, slots: Indices, table: Array, groups: int, accuracy: Accuracy, most_steps: int, shrinking: Any

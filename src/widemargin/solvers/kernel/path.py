@@ -5,14 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import jit, linked
+from widemargin.runtime.jit import jit
 from widemargin.solvers.kernel.in_memory import LACKS_PRECISION, SOLVED, Accuracy, solve_in_memory
 from widemargin.solvers.kernel.smo import MOST_WORK, update_gradient
 from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
 
 _STEPS_A_VARIABLE = 40  # After this many, active-set steps are likely to do better than SMO.
-_solve_in_memory = linked(solve_in_memory)
 
 
 class Problems(NamedTuple):
@@ -50,7 +49,7 @@ def solve_path(
             table[GRADIENT, i] = linear[k, i] - scale * scores[starts[k], i]
         update_gradient(gram, slots, table, before)
         steps = min(_STEPS_A_VARIABLE * size, int((MOST_WORK - work) / size), most_steps)
-        outcome = _solve_in_memory(gram, slots, table, one, accuracy, steps, shrinking)
+        outcome = solve_in_memory(gram, slots, table, one, accuracy, steps, shrinking)
         for i in range(size):
             beta[k, i], scores[k, i] = table[BETA, i], linear[k, i] - table[GRADIENT, i]
         intercepts[k], work = outcome.first_multiplier, work + outcome.work

@@ -1,9 +1,12 @@
 """A linear classifier from Crammer and Singer's one problem for all the classes."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from widemargin.runtime.arrays import Vector
 from widemargin.runtime.job import Job
+from widemargin.solvers.constant import ROUNDING, may_be_constant
 from widemargin.solvers.report import Report
 from widemargin.training.linear_task import Hyperplanes, LinearRows, LinearTask, Options
 from widemargin.training.multiclass.absent_classes import never_predict, present_classes
@@ -20,7 +23,16 @@ def fit_crammer_singer(
     planes = rows.blank(len(present))
     (report,) = rows.solve([LinearTask(options, planes=present, class_factors=class_weights)], job, warm, planes)
     never_predict(planes, ~present)
+    if may_be_constant(report):
+        costs = options.C * rows.class_totals * class_weights
+        report = replace(report, degenerate=report.loss >= _constant_loss(costs, options) * (1 - ROUNDING))
     return _as_difference(planes) if binary else planes, report
+
+
+def _constant_loss(class_costs: Vector, options: Options) -> float:
+    """Equal scores lose 1 on every row. Letting the heaviest class lead by 1 loses 2 on each of the others' rows."""
+    total = float(class_costs.sum())
+    return min(total, 2 * (total - float(class_costs.max()))) if options.fit_intercept else total
 
 
 def _as_difference(planes: Hyperplanes) -> Hyperplanes:

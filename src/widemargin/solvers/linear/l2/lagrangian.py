@@ -16,8 +16,8 @@ from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
 from widemargin.solvers.linear.duals import EPSILON, alpha_at_hand, violation_of
-from widemargin.solvers.linear.l2.grid_search import search_on_grids
 from widemargin.solvers.linear.l2.part import L2Part
+from widemargin.solvers.linear.l2.sharded_line_search import search_on_grids
 from widemargin.solvers.linear.l2.subproblem import slope_of
 from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.schedule import cold_sigma

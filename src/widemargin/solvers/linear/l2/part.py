@@ -9,7 +9,7 @@ from widemargin.operators.parts import LowerTriangle, Range
 from widemargin.runtime.arrays import Vector
 from widemargin.solvers.linear.active_gram import ActiveGram
 from widemargin.solvers.linear.duals import DualPart
-from widemargin.solvers.linear.l2.grid_search import Grid, growths_on
+from widemargin.solvers.linear.l2.sharded_line_search import Grid, growths_on
 from widemargin.solvers.linear.l2.subproblem import Subproblem, mark_near
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.screening import ALL_ROWS, screened
