@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from widemargin.runtime.collector import collector_paused
 
-__version__ = "0.1.0"
+__version__ = "0.2.0.dev0"
 
 if TYPE_CHECKING:
     from widemargin.estimators.base.margins import margin_of as margin_of
