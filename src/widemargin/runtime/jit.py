@@ -61,6 +61,11 @@ def linked(function: Function) -> Function:
     return cast(Function, numba.njit(error_model="numpy", fastmath=_FASTMATH, **options)(cast(Any, function).py_func))
 
 
+def specialised(function: Function) -> Function:
+    """Copy a function into each compiled caller, where branches that constant arguments rule out are not compiled."""
+    return cast(Function, numba.njit(inline="always")(function))
+
+
 def also_compiled(function: Function) -> Function:
     """Leave a function of numbers as it is for Python, and let compiled code call it too."""
     return cast(Function, register_jitable(error_model="numpy")(function))

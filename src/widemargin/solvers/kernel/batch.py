@@ -113,7 +113,7 @@ def _solve_each(
             table[GRADIENT, i], slots[i], zeros[i] = table[LINEAR, i], i, 0.0
         linked_update_gradient(block, slots, table, zeros)
         steps = min(_STEPS_A_VARIABLE * size, most_steps)
-        outcome = solve_in_memory(block, slots, table, groups, accuracy, steps, None)
+        outcome = solve_in_memory(block, slots, table, groups, accuracy, steps, certify=True, shrinking=False)
         for field in range(len(outcome)):
             outcomes[k, field] = outcome[field]
         for i in range(size):

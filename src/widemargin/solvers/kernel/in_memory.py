@@ -6,12 +6,12 @@ precision is left unsolved, and the general solver goes on from where it stopped
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices
-from widemargin.runtime.jit import jit, linked
+from widemargin.runtime.jit import linked, specialised
 from widemargin.solvers.kernel.certificate import measure
 from widemargin.solvers.kernel.shrinking import smo_with_shrinking
 from widemargin.solvers.kernel.smo import smo, update_gradient
@@ -56,15 +56,21 @@ class Outcome(NamedTuple):
     excess: float
 
 
-@linked
-@jit
+@specialised
 def solve_in_memory(
-    gram: Array, slots: Indices, table: Array, groups: int, accuracy: Accuracy, most_steps: int, shrinking: Any
+    gram: Array,
+    slots: Indices,
+    table: Array,
+    groups: int,
+    accuracy: Accuracy,
+    most_steps: int,
+    certify: bool,
+    shrinking: bool,
 ) -> Outcome:
     """Move the variables in `table`, which have one group, or two and a margin between them.
 
-    With `shrinking=None` the solve is plain SMO, and is measured for a certificate. With a boolean it is for a fold,
-    whose model only scores held-out rows. The choice is by type so that a first small fit compiles only its own half.
+    With `certify` the solve is plain SMO, and is measured for a certificate. A fold's model needs none, as it only
+    scores held-out rows. Pass a constant, so that a first small fit compiles only its own half.
     """
     size = table.shape[1]
     no_errors, multipliers, scratch = np.empty(0), np.empty(2), np.empty(size)
@@ -83,7 +89,7 @@ def solve_in_memory(
         if violation <= goal:
             is_resolved = is_settled(violation + 2 * error, accuracy.tol, unit) and abs(multipliers[0]) < math.inf
             allowed_excess = math.inf
-            if shrinking is None:
+            if certify:
                 for i in range(size):
                     scratch[i] = error
                 norm, loss, excess, hidden = _measure(table, groups, multipliers, scratch)
@@ -96,7 +102,7 @@ def solve_in_memory(
         if steps >= most_steps or attempt == MOST_DESCENTS - 1:
             break
         goal = max(0.95 * finer * goal, DESCENT_REDUCTION * violation)
-        if shrinking is None:
+        if certify:
             steps += _smo(gram, table, groups, goal, 0.0, most_steps - steps)[0]
             for i in range(size):  # Afresh, so that no rounding error builds up.
                 table[GRADIENT, i], scratch[i] = table[LINEAR, i], 0.0

@@ -49,7 +49,7 @@ def solve_path(
             table[GRADIENT, i] = linear[k, i] - scale * scores[starts[k], i]
         update_gradient(gram, slots, table, before)
         steps = min(_STEPS_A_VARIABLE * size, int((MOST_WORK - work) / size), most_steps)
-        outcome = solve_in_memory(gram, slots, table, one, accuracy, steps, shrinking)
+        outcome = solve_in_memory(gram, slots, table, one, accuracy, steps, certify=False, shrinking=shrinking)
         for i in range(size):
             beta[k, i], scores[k, i] = table[BETA, i], linear[k, i] - table[GRADIENT, i]
         intercepts[k], work = outcome.first_multiplier, work + outcome.work
