@@ -13,7 +13,7 @@ from widemargin.estimators.base.parameters import InvalidParameterError, check_p
 from widemargin.estimators.base.rollback import all_or_nothing
 from widemargin.estimators.base.shortfall import warn_of_shortfall
 from widemargin.estimators.base.validation import check_labels, class_weights
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.arrays import EPSILON, Array, Indices, Vector
 from widemargin.runtime.job import running
 from widemargin.training.multiclass.crammer_singer import fit_crammer_singer
 from widemargin.training.multiclass.one_vs_rest import fit_one_vs_rest
@@ -214,7 +214,7 @@ def l1_min_c(
         elif fit_intercept:
             steepest = max(steepest, abs(intercept_scaling * residuals.sum()))
         slopes = np.abs(residuals @ X)
-        rounding = 4 * np.finfo(np.float64).eps * (np.abs(residuals) @ abs(X))  # A constant column has no slope.
+        rounding = 4 * EPSILON * (np.abs(residuals) @ abs(X))  # A constant column has no slope.
         steepest = max(steepest, slopes[slopes > rounding].max(initial=0.0))
     if not steepest:
         raise ValueError("Ill-posed l1_min_c calculation: no feature says anything about y, so every C selects none.")

@@ -39,7 +39,6 @@ class Scorer:
     ) -> None:
         self._choice, self._vectors, self._support = choice, vectors, support
         self._weights, self._coef, self._settled = weights, coef, settled
-        self._device = choice.device
 
     @cached_property
     def weights(self) -> Any:
@@ -51,16 +50,16 @@ class Scorer:
             sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
         )
         given = vectors, self.weights, self._choice.function(), Threads()
-        if self._device == "cpu":
+        if self._choice.device == "cpu":
             return Expansion(*given, self._settled)
         try:
-            require(self._device)
+            require(self._choice.device)
         except DeviceError as error:
             warnings.warn(f"This model predicts on the CPU here, because {error}", stacklevel=2)
             return Expansion(*given, self._settled)
         from widemargin.operators.gpu.expansion import GpuExpansion
 
-        return GpuExpansion(*given, self._device)
+        return GpuExpansion(*given, self._choice.device)
 
     def apply(
         self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]

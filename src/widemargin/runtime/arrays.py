@@ -1,4 +1,4 @@
-"""Names for the arrays that pass between layers."""
+"""Names for the arrays that pass between layers, and the precision of their floats."""
 
 from typing import Any, TypeAlias
 
@@ -10,6 +10,8 @@ Vector: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
 # Validated rows: a C-ordered float32 or float64 array, or a canonical CSR array. SciPy ships no types.
 Matrix: TypeAlias = Any
+
+EPSILON = float(np.finfo(np.float64).eps)
 
 
 def frozen(array: Array) -> Array:

@@ -18,6 +18,8 @@ from widemargin.training.errors import name_problem
 from widemargin.training.routes import has_few_columns
 from widemargin.training.thresholds import Thresholds
 
+NO_LIMITS = np.empty(0)  # For a finished model, whose limits nothing reads.
+
 
 @dataclass(frozen=True)
 class TrainingSet:

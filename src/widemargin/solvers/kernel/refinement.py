@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from widemargin.operators.protocol import ROUNDING, Kernel
-from widemargin.runtime.arrays import Indices, Vector
+from widemargin.runtime.arrays import EPSILON, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.certificate import Bounds, measure
@@ -36,7 +36,6 @@ from widemargin.solvers.stopping import (
 _AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _SCORE_ERROR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
-_EPSILON = float(np.finfo(float).eps)
 
 
 def solve(kernel: Kernel, problem: Problem, settings: Settings, job: Job) -> Solution:
@@ -83,7 +82,7 @@ class _Refinement:
         self._clearance, self._clearing = Clearance(problem, self._variables), False
         if self._clearance.is_required and not self._clearance.one_class:
             self._aim = min(self._aim, settings.tol / 2)
-        self._linear_noise = 4 * _EPSILON * float(np.abs(problem.linear).max())
+        self._linear_noise = 4 * EPSILON * float(np.abs(problem.linear).max())
         self._inherited = np.zeros(len(problem.rows))  # Error that float32 left in gradients not since recomputed.
         if problem.start_scores is not None and self._kernel.dtype == np.float32:  # The audit will check them.
             table[GRADIENT] -= problem.start_scores
@@ -224,7 +223,7 @@ class _Refinement:
                 self._descent.largest_norm = 0.0
             # Rows are grouped by class, so a running sum can reach a good part of Σ|β| before it cancels.
             table = self._variables.table
-            summation = _EPSILON / 2 * float(np.abs(table[BETA]) @ table[SCALE]) * self._row_scales
+            summation = EPSILON / 2 * float(np.abs(table[BETA]) @ table[SCALE]) * self._row_scales
             return errors + summation + self._inherited + self._linear_noise
         sample = self._audit_sample()
         measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from widemargin.solvers.linear.duals import EPSILON
+from widemargin.runtime.arrays import EPSILON
 from widemargin.solvers.linear.state import Bounds
 
 _LARGEST_STRETCH = 1e-6

@@ -6,13 +6,12 @@ import numpy as np
 
 from widemargin.operators.features.products import Features, tiled
 from widemargin.operators.parts import Parts
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import EPSILON, Array, Vector
 from widemargin.runtime.jit import also_compiled, jit
 from widemargin.runtime.simd import larger
 from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.state import NO_ALPHA
 
-EPSILON = float(np.finfo(np.float64).eps)
 # The cost of one row in a loop over per-row state, in the units of `tiled`.
 STATE_WORK = 4
 

@@ -20,7 +20,7 @@ from widemargin.training.binary_model import binary_model
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin, NotSeparableError
 from widemargin.training.formulations.separation import least_slack, scaled_alike
-from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin
+from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin, first_C
 from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
 
@@ -85,7 +85,7 @@ class _PenaltySearch:
         """What w = 0 has."""
         self._linear, size = task.has_few_columns, task.kernel_size
         self._ceiling = math.inf if self._linear else _LARGEST_SCALED_C / (size * float(task.weights.mean()))
-        self._first = 1 / (size * math.sqrt(total * float(task.weights.mean())))
+        self._first = first_C(task.weights, size)
         if task.guess is not None and task.guess.any():
             self._first = min(float(np.abs(task.guess / task.weights).max()), self._ceiling)
 

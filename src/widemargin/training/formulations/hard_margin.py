@@ -11,6 +11,7 @@ from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.kernel.problem import Solution
+from widemargin.solvers.stopping import relative_gap
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.hulls import between_hulls, hulls_overlap, nearest_hull_points
 from widemargin.training.formulations.separation import NARROWEST_MARGIN, scaled_alike, separate
@@ -82,7 +83,7 @@ def _without_slack(task: BinaryTask, solution: Solution) -> BinaryModel:
     if report.status == "converged" and slack > 0:
         scale = 1 / (1 - slack)
         norm, violation = scale**2 * report.norm, scale * (report.violation + 2 * slack)
-        gap = None if report.gap is None else max(norm - report.dual, 0.0) / norm
+        gap = None if report.gap is None else relative_gap(norm, report.dual)
         report = replace(report, primal=norm, norm=norm, loss=0.0, gap=gap, violation=violation)
     return binary_model(task, replace(solution, report=report), np.full(len(task.rows), np.inf), intercept, scale)
 

@@ -20,7 +20,7 @@ from widemargin.solvers.report import Status
 from widemargin.solvers.stopping import is_narrow, is_settled, relative_gap, target_violation
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.separation import least_slack, scaled_alike
-from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin
+from widemargin.training.formulations.soft_margin import C_STRIDE, MOST_STRIDES, SoftMargin, first_C
 from widemargin.training.reductions.primal import LinearSolution, features_of, solve_linear
 from widemargin.training.routes import NU_SEARCH
 from widemargin.training.task import BinaryModel, BinaryTask
@@ -34,7 +34,7 @@ def fit_margin(task: BinaryTask, nu: float, largest: float, above_least: float) 
     """A ν that is too small to have a solution is raised to `above_least` times the least that has one."""
     total = float(task.weights.sum())
     search = _ShareSearch(task, lambda C: SoftMargin(C).problem(task), lambda C: C * total)
-    fit = search.fit(1 / (task.kernel_size * math.sqrt(total * float(task.weights.mean()))))
+    fit = search.fit(first_C(task.weights, task.kernel_size))
     for strides in range(MOST_STRIDES):
         if search.bracket(nu * _JUST_UNDER) or task.limit:
             break

@@ -1,9 +1,11 @@
 """The soft-margin classifier (Cortes and Vapnik, 1995)."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
+from widemargin.runtime.arrays import Vector
 from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
 from widemargin.training.binary_model import binary_model
@@ -13,6 +15,11 @@ from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
 
 # A search for C multiplies it by the first of these, up to the second many times, until it has a bracket.
 C_STRIDE, MOST_STRIDES = 8.0, 60
+
+
+def first_C(weights: Vector, kernel_size: float) -> float:
+    """Where a search for C starts."""
+    return 1 / (kernel_size * math.sqrt(float(weights.sum()) * float(weights.mean())))
 
 
 @dataclass(frozen=True)

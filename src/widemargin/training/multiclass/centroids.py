@@ -17,12 +17,12 @@ from widemargin.runtime.arrays import Array, Indices, Matrix
 from widemargin.runtime.collector import collector_paused
 from widemargin.runtime.job import Job
 from widemargin.solvers.report import Report
+from widemargin.solvers.stopping import relative_gap
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.task import BinaryModel, Formulation
+from widemargin.training.task import NO_LIMITS, BinaryModel, Formulation
 
 # All the means together take up to this many rows, and this many multiply-adds to score: about 0.2 s.
 _MOST_ROWS, _MOST_WORK = 1000, 4e9
-_NO_LIMITS = np.empty(0)
 
 
 def complete(
@@ -94,9 +94,9 @@ class _Centroids:
     def model(self, first: int, second: int) -> BinaryModel:
         size, offset, norm, loss, violation = self._table[first, second].tolist()
         primal, dual = norm + loss, 2 * size - norm
-        gap = (primal - dual) / max(primal, abs(dual)) if self._has_gap else None
+        gap = relative_gap(primal, dual) if self._has_gap else None
         report = Report("max_time", primal, dual, norm, loss, gap, violation, 1, 0.0)
         rows = np.concatenate((self._rows[first], self._rows[second]))
         beta = np.concatenate((size * self._shares[first], -size * self._shares[second]))
         coef = size * (self._means[first] - self._means[second]) if isinstance(self._means, np.ndarray) else None
-        return BinaryModel(rows, beta, _NO_LIMITS, offset, report, coef, self._C)
+        return BinaryModel(rows, beta, NO_LIMITS, offset, report, coef, self._C)

@@ -17,13 +17,12 @@ from widemargin.runtime.sizes import LEAST_SHARED_WORK
 from widemargin.solvers.report import Report
 from widemargin.solvers.stopping import StepBudget
 from widemargin.training.duplicates import Deduplicated
-from widemargin.training.task import BinaryModel, BinaryTask, Formulation, TrainingSet
+from widemargin.training.task import NO_LIMITS, BinaryModel, BinaryTask, Formulation, TrainingSet
 
 Result = TypeVar("Result")
 Coefficients = tuple[Indices, Vector]
 _OFFLOADED_LANES = 4  # Beside a GPU most of a round is Python, and more threads only queue for its lock.
 _SECONDS_A_PAIR = 1e-5  # To complete and store a model once solving has stopped.
-_NO_LIMITS = np.empty(0)
 _NOTHING_TO_SOLVE = Report("converged", 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1, 0.0)
 
 
@@ -143,4 +142,4 @@ class OneVsOne:
         if self.merged.owner is None and fitted.scores is None:
             return fitted
         rows, beta = self.merged.expand(fitted.rows, fitted.beta, fitted.limits)
-        return replace(fitted, rows=rows, beta=beta, limits=_NO_LIMITS, scores=None)
+        return replace(fitted, rows=rows, beta=beta, limits=NO_LIMITS, scores=None)

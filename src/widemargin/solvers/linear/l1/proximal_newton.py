@@ -13,8 +13,8 @@ import math
 import numpy as np
 
 from widemargin.operators.parts import Parts
-from widemargin.runtime.arrays import Indices, Vector
-from widemargin.solvers.linear.duals import EPSILON, alpha_at_hand
+from widemargin.runtime.arrays import EPSILON, Indices, Vector
+from widemargin.solvers.linear.duals import alpha_at_hand
 from widemargin.solvers.linear.l1.part import L1Part
 from widemargin.solvers.linear.l1.rules import HALVINGS, decreases_enough, kkt_violation
 from widemargin.solvers.linear.l1.subproblem import QuadraticModel

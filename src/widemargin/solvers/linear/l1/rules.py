@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.runtime.arrays import EPSILON
 from widemargin.runtime.jit import also_compiled
-from widemargin.solvers.linear.duals import EPSILON
 
 HALVINGS = 60
 

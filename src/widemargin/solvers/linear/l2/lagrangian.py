@@ -11,11 +11,11 @@ from functools import partial
 import numpy as np
 
 from widemargin.operators.parts import LowerTriangle, Parts, Range
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import EPSILON, Array, Vector
 from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
-from widemargin.solvers.linear.duals import EPSILON, alpha_at_hand, violation_of
+from widemargin.solvers.linear.duals import alpha_at_hand, violation_of
 from widemargin.solvers.linear.l2.part import L2Part
 from widemargin.solvers.linear.l2.sharded_line_search import search_on_grids
 from widemargin.solvers.linear.l2.subproblem import slope_of
