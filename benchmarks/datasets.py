@@ -1,4 +1,4 @@
-"""The benchmark data, as float64. Sets that are not on this machine raise FileNotFoundError."""
+"""The benchmark data, as float64 unless a case asks otherwise. Missing sets raise FileNotFoundError."""
 
 import gzip
 import os
@@ -58,17 +58,18 @@ class Data:
 
 def scale_gamma(X: Matrix) -> float:
     """scikit-learn's default."""
+    X = X.astype(np.float64, copy=False)
     return 1 / (X.shape[1] * (X.multiply(X).mean() - X.mean() ** 2 if sparse.issparse(X) else X.var()))
 
 
-def load(name: str) -> Data:
+def load(name: str, dtype: type = np.float64) -> Data:
     with np.load(FOLDER / f"{name}.npz") as stored:
 
         def features(part: str) -> Matrix:
             if part in stored:
-                return np.ascontiguousarray(stored[part], dtype=np.float64)
+                return np.ascontiguousarray(stored[part], dtype=dtype)
             arrays = tuple(stored[f"{part}_{piece}"] for piece in ("data", "indices", "indptr"))
-            return sparse.csr_matrix(arrays, shape=tuple(stored[f"{part}_shape"]), dtype=np.float64)
+            return sparse.csr_matrix(arrays, shape=tuple(stored[f"{part}_shape"]), dtype=dtype)
 
         return Data(features("X_train"), stored["y_train"], features("X_test"), stored["y_test"])
 

@@ -1,7 +1,7 @@
 """One adapter for each library. Each builds an estimator with scikit-learn's interface, or None if it has none."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 from itertools import combinations
 from typing import Any
@@ -19,7 +19,14 @@ PEER_CACHE_MB = 8192
 @dataclass(frozen=True)
 class Library:
     build: Callable[[Case], Any]
-    dtype: type = np.float64
+    dtype: type | None = np.float64
+    """None takes the rows as the case gives them."""
+    as_csr: bool = False
+
+    def convert(self, X: Matrix) -> Matrix:
+        """The rows as this library likes them best. That is not timed."""
+        X = sparse.csr_matrix(X) if self.as_csr else X
+        return X if self.dtype is None else X.astype(self.dtype, copy=False)
 
 
 def _ours(case: Case) -> Any:
@@ -82,9 +89,11 @@ class Libsvm:
 
 
 LIBRARIES: dict[str, Library] = {
-    "widemargin": Library(_ours),
+    "widemargin": Library(_ours, None),
     "intelex float32": Library(_from_module("sklearnex.svm"), np.float32),
     "intelex float64": Library(_from_module("sklearnex.svm")),
     "LIBSVM": Library(Libsvm),
     "scikit-learn": Library(_from_module("sklearn.svm")),
+    "scikit-learn float32": Library(_from_module("sklearn.svm"), np.float32),
 }
+LIBRARIES |= {f"{name}, CSR": replace(library, as_csr=True) for name, library in LIBRARIES.items()}

@@ -53,7 +53,7 @@ def _run(table: str, position: int, name: str, judge: bool, sender: Connection) 
         return sender.send("its data is missing" if isinstance(error, FileNotFoundError) else "it is not installed")
     if model is None:
         return sender.send("it has no such model")
-    X, X_test = data.X.astype(library.dtype, copy=False), data.X_test.astype(library.dtype, copy=False)
+    X, X_test = library.convert(data.X), library.convert(data.X_test)
     # Ours warms up on all the rows, because it compiles only the code that a fit reaches.
     rows = slice(None, None, 1 if name == "widemargin" else max(1, X.shape[0] // _WARM_UP_ROWS))
     result: Result = {"warm_up": _timed(lambda: model.fit(X[rows], data.y[rows]).predict(X_test[rows]))}
@@ -62,6 +62,10 @@ def _run(table: str, position: int, name: str, judge: bool, sender: Connection) 
     sender.send(None)
     result["fit"] = _best(lambda: model.fit(X, data.y), first)
     result["predict"] = _best(lambda: model.predict(X_test), _timed(lambda: model.predict(X_test)))
+    if case.parameters.get("probability"):
+        result["predict_proba"] = _best(
+            lambda: model.predict_proba(X_test), _timed(lambda: model.predict_proba(X_test))
+        )
     if name == "widemargin" and getattr(model, "kernel", "linear") != "linear":
         result |= against_floor(model, X, data.y, result["fit"])
     if judge:
