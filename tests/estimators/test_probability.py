@@ -8,7 +8,7 @@ from sklearn.metrics import log_loss
 from tests.samples import blob, clusters
 from widemargin import SVC, BudgetSVC, MaxMarginClassifier, NuSVC
 from widemargin.model.probabilities import Sigmoids, probabilities
-from widemargin.training.selection.platt import fit_sigmoid
+from widemargin.training.selection.platt import fit_sigmoids
 
 
 @pytest.mark.parametrize(("n", "classes"), [(300, 2), (900, 4), (5000, 2)])
@@ -31,7 +31,9 @@ def test_the_sigmoid_is_the_maximum_likelihood_one():
     best = minimize(
         lambda p: weights @ (np.logaddexp(0, p[0] * scores + p[1]) - (1 - targets) * (p[0] * scores + p[1])), [0, 0]
     )
-    assert fit_sigmoid(scores, signs, weights, True) == pytest.approx(best.x, abs=1e-4)
+    order, pair, fitted = np.argsort(-signs), (np.array([0]), np.array([1])), np.empty((2, 1))
+    fit_sigmoids(scores[None, order], weights[order], np.array([0, np.sum(signs > 0), 200]), pair, True, *fitted, 0, 1)
+    assert fitted.ravel() == pytest.approx(best.x, abs=1e-4)
 
 
 def test_coupling_recovers_probabilities_that_agree_with_every_pair():

@@ -81,7 +81,8 @@ def test_no_route_shrinks_when_told_not_to(name):
 
 def test_one_large_class_leaves_the_other_pairs_in_their_batch():
     X, y = clusters(1000, classes=10)
-    pairs = SVC().fit(X, np.where(y < 6, 0, y)).report_.pairs
+    with using(Thresholds(many_classes_factor=1)):
+        pairs = SVC().fit(X, np.where(y < 6, 0, y)).report_.pairs
     assert [pair.route[0] for pair in pairs] == ["decomposition"] * 4 + ["batch"] * 6
 
 

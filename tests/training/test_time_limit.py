@@ -1,6 +1,7 @@
 """Once a fit is overdue no phase begins another problem, and the model is still usable and honestly reported."""
 
 import signal
+import time
 
 import numpy as np
 import pytest
@@ -12,8 +13,8 @@ from tests.oracles.objective import assert_report_is_the_models
 from widemargin import SVC, SVCCV, SVRCV, BudgetSVC, LinearSVC, NuSVC, svc_path
 from widemargin.runtime import job
 from widemargin.solvers.kernel import refinement
-from widemargin.solvers.kernel.batch import Batch
 from widemargin.training import linear
+from widemargin.training.multiclass import batches
 from widemargin.training.selection import fold_path
 
 
@@ -27,7 +28,12 @@ def many_classes(classes, rows_each):
 def overdue(monkeypatch):
     """Any limit is long past, and a solver that starts all the same fails the test."""
     monkeypatch.setattr(job, "_GRACE", -1e6)
-    for module, name in (refinement, "solve"), (Batch, "solve"), (fold_path, "solve_path"), (linear, "run_routes"):
+    for module, name in (
+        (refinement, "solve"),
+        (batches, "solve_pairs"),
+        (fold_path, "solve_path"),
+        (linear, "run_routes"),
+    ):
         monkeypatch.setattr(module, name, lambda *_: pytest.fail("a problem was begun"))
 
 
@@ -79,19 +85,20 @@ def test_a_search_with_no_time_fits_the_middle_of_its_grid(monkeypatch):
 
 
 def test_ctrl_c_is_seen_between_batches_of_small_pairs(monkeypatch):
-    solve, batches = Batch.solve, []
+    solve, sizes = batches.solve_pairs, []
 
-    def interrupting(batch, problems, *others):
-        batches.append(len(problems))
-        if len(batches) == 1:
+    def interrupting(blocks, pairs, *others):
+        sizes.append(others[-1] - others[-2])
+        if len(sizes) == 1:
             signal.raise_signal(signal.SIGINT)
-        return solve(batch, problems, *others)
+        time.sleep(0.02)  # The signal is seen within a tenth of a second.
+        return solve(blocks, pairs, *others)
 
-    monkeypatch.setattr(Batch, "solve", interrupting)
+    monkeypatch.setattr(batches, "solve_pairs", interrupting)
     inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
-            SVC(n_jobs=2).fit(*many_classes(300, 3))
+            SVC(n_jobs=2).fit(*many_classes(600, 3))
     finally:
         signal.signal(signal.SIGINT, inherited)
-    assert sum(batches) < 300 * 299 / 2 / 4
+    assert sum(sizes) < 600 * 599 / 2 / 4

@@ -1,17 +1,16 @@
 """`BudgetSVC`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import KernelClassifier
 from widemargin.estimators.base.kernel_machine import KERNEL_RULES
 from widemargin.estimators.base.parameters import NONE, NOT_NEGATIVE
-from widemargin.training.formulations.budget import BudgetModel, SlackBudget
-from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.task import BinaryModel, Formulation
+from widemargin.model.decision_function import DecisionFunction
+from widemargin.training.formulations.budget import SlackBudget
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.task import Formulation
 
 
 @documented
@@ -80,7 +79,7 @@ class BudgetSVC(KernelClassifier):
     def _formulation(self) -> Formulation:
         return SlackBudget(self.budget, self.fit_intercept)
 
-    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        super()._store(X, problems, models, seconds)
-        self.C_ = np.array([model.penalty or 0.0 for model in models])
-        self.budget_ = np.array([model.budget if isinstance(model, BudgetModel) else 0.0 for model in models])
+    def _store(self, X: Any, function: DecisionFunction, models: PairModels, seconds: float) -> None:
+        super()._store(X, function, models, seconds)
+        self.C_ = models.gathered("penalty", models.costs)
+        self.budget_ = models.gathered("budget", 0.0)

@@ -1,20 +1,22 @@
 """The kernel classifiers."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from widemargin.estimators.base.docstrings import documented
 from widemargin.estimators.base.kernel_classifier import KernelClassifier
+from widemargin.model.decision_function import DecisionFunction
 from widemargin.runtime.arrays import Vector
 from widemargin.training.errors import PairError
 from widemargin.training.formulations.hard_margin import HardMargin
 from widemargin.training.formulations.nu import NuClassification
 from widemargin.training.formulations.soft_margin import SoftMargin
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.task import BinaryModel, Formulation, TrainingSet
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.task import Formulation, TrainingSet
 
 
 @documented
@@ -198,10 +200,10 @@ class NuSVC(KernelClassifier):
     def _formulation(self) -> Formulation:
         return NuClassification(self.nu)
 
-    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        super()._store(X, problems, models, seconds)
-        self.nu_ = np.array([model.nu or self.nu for model in models])
-        self.C_ = np.array([model.penalty or 0.0 for model in models])
+    def _store(self, X: Any, function: DecisionFunction, models: PairModels, seconds: float) -> None:
+        super()._store(X, function, models, seconds)
+        self.nu_ = models.gathered("nu", self.nu)
+        self.C_ = models.gathered("penalty", models.costs)
 
     def _problems(self, data: TrainingSet, y: Any, weights: Vector) -> OneVsOne:
         problems = super()._problems(data, y, weights)

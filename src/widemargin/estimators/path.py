@@ -11,6 +11,7 @@ from widemargin.estimators.base.parameters import check_parameters
 from widemargin.estimators.classifiers import SVC
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.state import Versioned
+from widemargin.solvers.report import of_each_pair
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def svc_path(X: Any, y: Any, Cs: Any, *, sample_weight: Any = None, **params: An
         check_parameters(model, model._rules)
     fit_in_turn(sorted(models, key=lambda model: model.C), "svc_path", X, y, sample_weight)
     margins = np.array([model.margin_ for model in models])
-    slacks = np.array([[pair.loss / model.C for pair in model.report_.pairs or [model.report_]] for model in models])
+    slacks = np.array([of_each_pair(model.report_, "loss") / model.C for model in models])
     if margins.shape[1] == 1:
         margins, slacks = margins[:, 0], slacks[:, 0]
     return Path(np.array(Cs, dtype=float), models, margins, slacks, np.array([len(model.support_) for model in models]))

@@ -1,6 +1,6 @@
 """The kernel regressors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from widemargin.estimators.base.docstrings import documented
@@ -9,11 +9,13 @@ from widemargin.estimators.base.lazy_prediction import lazy_on_dask
 from widemargin.estimators.base.mixins import Regressor
 from widemargin.estimators.base.parameters import POSITIVE
 from widemargin.estimators.base.validation import check_targets
+from widemargin.model.decision_function import DecisionFunction
 from widemargin.runtime.arrays import Vector
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR
 from widemargin.training.formulations.nu import NuRegression
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.task import BinaryModel, Formulation, TrainingSet
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.task import Formulation, TrainingSet
 
 
 class KernelRegressor(Regressor, KernelMachine):
@@ -135,6 +137,6 @@ class NuSVR(KernelRegressor):
     def _formulation(self) -> Formulation:
         return NuRegression(self.C, self.nu)
 
-    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        super()._store(X, problems, models, seconds)
-        self.epsilon_ = models[0].epsilon
+    def _store(self, X: Any, function: DecisionFunction, models: PairModels, seconds: float) -> None:
+        super()._store(X, function, models, seconds)
+        self.epsilon_ = models.alone[0].epsilon

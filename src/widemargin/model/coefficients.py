@@ -1,45 +1,61 @@
-"""Between one binary model for each class pair and scikit-learn's layout of their coefficients.
+"""scikit-learn's layout of the coefficients of all the class pairs, as one table.
 
 Support vectors are grouped by class. For the pair i < j, class i's coefficients are in row j − 1 and class j's in
-row i. A positive score means the pair's first class.
+row i. A positive score means the pair's first class. Regression is one class, with one row.
 """
 
-from collections.abc import Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.arrays import Array, Indices, frozen
+from widemargin.runtime.jit import jit
 
 
-def pack(pairs: Sequence[tuple[Indices, Vector]], labels: Indices, classes: int) -> tuple[Indices, Array, Indices]:
-    """From each pair's rows and β: the support rows, their coefficients and each class's count.
+def class_pairs(classes: int) -> tuple[Indices, Indices]:
+    """The first and the second class of each pair, in the order (0, 1), (0, 2), … (1, 2), …"""
+    labels = np.arange(classes)
+    first, second = (labels[:, None] < labels + (classes == 1)).nonzero()
+    return np.ascontiguousarray(first), np.ascontiguousarray(second)
 
-    Regression is one class.
-    """
-    pair_rows, pair_betas = zip(*pairs, strict=True)
-    rows, beta = np.concatenate(pair_rows), np.concatenate(pair_betas)
-    place = np.zeros(len(labels), np.int64)
-    place[rows] = 1
-    support = place.nonzero()[0]
-    support = support[labels[support].argsort(kind="stable")]
-    place[support] = np.arange(len(support))
-    pair_classes = np.array(list(combinations(range(classes), 2)) or [(0, 1)])
-    first, second = pair_classes.repeat([len(each) for each in pair_rows], axis=0).T
-    coefficients = np.zeros((max(classes - 1, 1), len(support)))
-    coefficients[np.where(labels[rows] == first, second - 1, first), place[rows]] = beta
-    return support, coefficients, np.bincount(labels[support], minlength=classes)
+
+def pair_table(classes: int) -> Indices:
+    """For each class and each row of the table, the pair that its coefficients there belong to."""
+    own, against = np.arange(classes)[:, None], np.arange(max(classes - 1, 1))
+    return pair_position(np.minimum(own, against), np.maximum(own, against + 1), classes)
+
+
+def pair_position(first: Indices, second: Indices, classes: int) -> Indices:
+    return first * (2 * classes - first - 1) // 2 + second - first - 1
 
 
 def by_pair(coefficients: Any, counts: Array) -> Any:
-    """The same coefficients as a sparse array of shape (support vectors, pairs)."""
-    classes, coefficients = len(counts), coefficients.toarray() if sparse.issparse(coefficients) else coefficients
-    slots, vectors = coefficients.nonzero()
-    own = np.repeat(np.arange(classes), counts)[vectors]
-    other = slots + (slots >= own)
-    first, second = np.minimum(own, other), np.maximum(own, other)
-    pairs = first * (2 * classes - first - 1) // 2 + second - first - 1
-    shape = coefficients.shape[1], max(classes * (classes - 1) // 2, 1)
-    return sparse.csc_array((coefficients[slots, vectors], (vectors, pairs)), shape=shape)
+    """The same coefficients as a CSC array of shape (support vectors, pairs).
+
+    Several tables on the same vectors may be given in one array. Their pairs follow each other.
+    """
+    tables = coefficients.toarray() if sparse.issparse(coefficients) else coefficients
+    tables = np.ascontiguousarray(tables, np.float64).reshape(
+        tables.shape[0] if tables.ndim == 3 else 1, *tables.shape[-2:]
+    )
+    outputs, entries = len(tables) * max(len(counts) * (len(counts) - 1) // 2, 1), np.count_nonzero(tables)
+    arrays = np.empty(entries + 1), np.empty(entries + 1, np.int64), np.zeros(outputs + 1, np.int64)
+    _list_pairs(frozen(tables), np.append(0, np.cumsum(counts, dtype=np.int64)), *arrays)
+    return sparse.csc_array((arrays[0][:-1], arrays[1][:-1], arrays[2]), shape=(tables.shape[2], outputs))
+
+
+@jit
+def _list_pairs(tables: Array, starts: Indices, values: Array, vectors: Indices, ends: Indices) -> None:
+    classes, count, output = len(starts) - 1, 0, 0
+    for table in range(len(tables)):
+        for first in range(classes):
+            for second in range(first + (classes > 1), classes):
+                for own, against in (first, max(second - 1, 0)), (second, first):
+                    for vector in range(starts[own], starts[own + 1]):
+                        values[count], vectors[count] = tables[table, against, vector], vector
+                        count += values[count] != 0
+                    if classes == 1:
+                        break
+                output += 1
+                ends[output] = count

@@ -16,11 +16,13 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.model.coefficients import by_pair
+from widemargin.model.hyperplanes import hyperplanes_of
 from widemargin.model.kernel_choice import KernelChoice
 from widemargin.model.probabilities import Sigmoids
 from widemargin.model.scorer import Scorer
 from widemargin.model.votes import one_class_wins_all
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.sizes import PIECE_VALUES
 from widemargin.runtime.threads import Threads
 
 # How right the scores must be: in sign, to within the fit's tolerance, or as far as float64 allows.
@@ -43,7 +45,10 @@ class DecisionFunction:
     intercepts: Vector
     tol: float
     coef: Matrix | None = None
-    """With a linear kernel, a row w for each output. Scores come from it, as β may give w to fewer digits."""
+    """With a linear kernel, a row w for each output. Scores come from it, as β may give w to fewer digits.
+
+    A model of many classes may leave it out, where it would be most of the model.
+    """
     sigmoids: Sigmoids | None = None
     one_vs_rest: bool = False
     """Whether output k sets class k against all the others. Two classes need only the output of the first."""
@@ -72,10 +77,14 @@ class DecisionFunction:
         """β by pair: a CSC array with a row for each vector and a column for each pair."""
         return by_pair(self.dual_coef, self.n_support)
 
-    def pairs(self) -> list[tuple[Indices, Vector]]:
-        """Each pair's training rows, and their β."""
-        beta, cuts = self.coefficients, self.coefficients.indptr[1:-1]
-        return list(zip(np.split(self.support[beta.indices], cuts), np.split(beta.data, cuts), strict=True))
+    @cached_property
+    def hyperplanes(self) -> Matrix:
+        """With a linear kernel, `coef`, which is summed here if the model does not keep it."""
+        return (
+            hyperplanes_of(self.dual_coef, self.n_support, self.vectors, np.zeros(0))
+            if self.coef is None
+            else self.coef
+        )
 
     def apply(
         self, X: Any, reduce: Callable[[Array], Array], accuracy: Accuracy = "tol", n_jobs: int | None = None
@@ -92,8 +101,12 @@ class DecisionFunction:
         elif self.kernel.kernel == "precomputed":
             raise ValueError("A model with a precomputed kernel does not hold the kernel values that ‖w‖ needs.")
         else:  # ‖w‖² = βᵀKβ
-            sums = self.apply(self.vectors, np.transpose, "full", n_jobs) - self.intercepts
-            squares = np.maximum(self.coefficients.multiply(sums).sum(axis=0), 0)
+            squares, by_vector = np.zeros(len(self.intercepts)), self.coefficients.tocsr()
+            step = max(1, PIECE_VALUES // len(self.intercepts))
+            for part in (slice(start, start + step) for start in range(0, len(self.support), step)):
+                sums = self.apply(self.vectors[part], np.transpose, "full", n_jobs) - self.intercepts
+                squares += by_vector[part].multiply(sums).sum(axis=0)
+            squares = np.maximum(squares, 0)
         return np.sqrt(np.asarray(squares, np.float64).ravel())
 
     @cached_property

@@ -1,13 +1,16 @@
 """The weight vectors w of a model with a linear kernel. They are sparse where the rows are."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from widemargin.runtime.arrays import Matrix
+from widemargin.model.coefficients import by_pair, pair_table
+from widemargin.runtime.arrays import Indices, Matrix, Vector
+from widemargin.runtime.sizes import CACHED_VALUES
 from widemargin.runtime.sparse_columns import place_columns, select_columns, stored_columns
+
+_LEAST_ROWS = 4
 
 
 def sum_hyperplanes(coefficients: Any, vectors: Matrix) -> Matrix:
@@ -20,16 +23,18 @@ def sum_hyperplanes(coefficients: Any, vectors: Matrix) -> Matrix:
     return place_columns(sums, columns, vectors.shape[1])
 
 
-def stack_hyperplanes(known: Sequence[Matrix | None], coefficients: Callable[[], Any], vectors: Matrix) -> Matrix:
-    """One matrix of each pair's w: the one that its solver found, or else the sum of its vectors."""
-    missing = [pair for pair, w in enumerate(known) if w is None]
-    if len(missing) == len(known):
-        return sum_hyperplanes(coefficients(), vectors)
-    present = [pair for pair, w in enumerate(known) if w is not None]
-    blocks = [known[pair] for pair in present]
-    found = sparse.vstack(blocks, format="csr") if sparse.issparse(blocks[0]) else np.array(blocks)
-    if not missing:
-        return found
-    summed = sum_hyperplanes(coefficients()[:, missing], vectors)
-    both = sparse.vstack([found, summed], format="csr") if sparse.issparse(summed) else np.vstack([found, summed])
-    return both[np.argsort(present + missing)]
+def hyperplanes_of(table: Any, counts: Indices, vectors: Matrix, centre: Vector) -> Matrix:
+    """A row w for each pair of a table of coefficients.
+
+    Where each pair's β sum to zero, a `centre` keeps the digits of dense rows far from the origin. It may be empty.
+    """
+    if sparse.issparse(vectors):
+        return sum_hyperplanes(by_pair(table, counts), vectors)
+    pairs, ends = pair_table(len(counts)), np.cumsum(counts).tolist()
+    coef, step = np.zeros((pairs.max() + 1, vectors.shape[1])), max(_LEAST_ROWS, CACHED_VALUES // vectors.shape[1])
+    for own_pairs, first, last in zip(pairs, [0, *ends], ends, strict=False):
+        total: Any = 0.0
+        for part in (slice(start, min(start + step, last)) for start in range(first, last, step)):
+            total += table[:, part] @ (vectors[part] - centre if len(centre) else vectors[part])
+        coef[own_pairs] += total
+    return coef

@@ -8,11 +8,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
+from widemargin.model import many_pairs
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.gpu.availability import DeviceError, require
-from widemargin.operators.kernel.expansion import Expansion, Settled
+from widemargin.operators.kernel.expansion import ExactValues, Expansion, Settled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
-from widemargin.runtime.sizes import PIECE_VALUES
+from widemargin.runtime.native_pools import serial_blas
+from widemargin.runtime.sizes import CACHED_VALUES, PIECE_VALUES
 from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns
 from widemargin.runtime.threads import Threads, limited_blas
 
@@ -20,6 +22,9 @@ if TYPE_CHECKING:
     from widemargin.operators.gpu.expansion import GpuExpansion
 
 OVERFLOW = "X has values so large that its scores overflow float64. Scale it as the training data was."
+_LEAST_ROWS = 256
+# With this many scores a row, reducing them is real work. Threads then take whole batches, which stay in cache.
+_SHARED_FROM_OUTPUTS = 40
 
 
 class Scorer:
@@ -44,12 +49,15 @@ class Scorer:
     def weights(self) -> Any:
         return self._weights()
 
-    @cached_property
-    def _expansion(self) -> "Expansion | GpuExpansion":
-        vectors = (
+    @property
+    def _contiguous_vectors(self) -> Matrix:
+        return (
             sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
         )
-        given = vectors, self.weights, self._choice.function(), Threads()
+
+    @cached_property
+    def _expansion(self) -> "Expansion | GpuExpansion":
+        given = self._contiguous_vectors, self.weights, self._choice.function(), Threads()
         if self._choice.device == "cpu":
             return Expansion(*given, self._settled)
         try:
@@ -65,15 +73,59 @@ class Scorer:
         self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]
     ) -> Array:
         """`reduce` turns scores of shape (pairs, rows) into results by row. With no tolerance only signs are exact."""
-        count = count_rows(X)
-        step = max(256, PIECE_VALUES // max(len(intercepts), self._width(X)))
+        count, is_shared = count_rows(X), False
+        if self._has_many_pairs(len(intercepts)):
+            step, is_shared = many_pairs.ROWS, True
+
+            def score(part: Any) -> Array:
+                return _finite(
+                    self._many_pairs.reduced(self._values(part, threads), count_rows(part), intercepts, reduce)
+                )
+        else:
+            step = max(_LEAST_ROWS, PIECE_VALUES // max(len(intercepts), self._width(X)))
+            if len(intercepts) >= _SHARED_FROM_OUTPUTS and self._choice.device == "cpu":
+                step, is_shared = _LEAST_ROWS * max(1, CACHED_VALUES // len(intercepts) // _LEAST_ROWS), True
+
+            def score(part: Any) -> Array:
+                return reduce(self._scores(part, intercepts, tolerance, threads))
+
+        def score_from(start: int) -> Array:
+            is_matrix = hasattr(X, "shape")
+            return score(
+                X[start : start + step] if is_matrix else take_rows(X, np.arange(start, min(start + step, count)))
+            )
+
         if count <= step:
-            return reduce(self._scores(X, intercepts, tolerance, threads))
-        parts = (
-            X[start : start + step] if hasattr(X, "shape") else take_rows(X, np.arange(start, min(start + step, count)))
-            for start in range(0, count, step)
-        )
-        return np.concatenate([reduce(self._scores(part, intercepts, tolerance, threads)) for part in parts])
+            return score(X)
+        if not is_shared or callable(self._choice.kernel):  # The caller's own function stays on this thread.
+            return np.concatenate(list(map(score_from, range(0, count, step))))
+        with serial_blas():
+            return np.concatenate(threads.side_by_side(score_from, range(0, count, step)))
+
+    def _has_many_pairs(self, outputs: int) -> bool:
+        if outputs < many_pairs.FEWEST or self._coef is not None or not len(self._support):
+            return False
+        cost = self._vectors.size / len(self._support) if self._choice.has_features else 0.0
+        return many_pairs.pays(outputs, len(self._support), self.weights.nnz, cost)
+
+    @cached_property
+    def _many_pairs(self) -> many_pairs.ManyPairs:
+        return many_pairs.ManyPairs(self.weights)
+
+    @cached_property
+    def _exact_values(self) -> ExactValues:
+        return ExactValues(self._contiguous_vectors, self._choice.function())
+
+    def _values(self, X: Any, threads: Threads) -> Array:
+        """K[vectors, X], as a block."""
+        if self._choice.has_features:
+            return self._exact_values.at(X, threads)
+        values = np.zeros((len(self._support), many_pairs.ROWS))
+        values[:, : count_rows(X)] = self._given_values(X).T
+        return values
+
+    def _given_values(self, X: Any) -> Array:
+        return self._choice.call(X, self._vectors) if callable(self._choice.kernel) else X[:, self._support]
 
     def _width(self, X: Any) -> int:
         """The values held for each row while it is scored."""
@@ -91,8 +143,7 @@ class Scorer:
         elif self._choice.has_features:
             return _finite(self._expansion.at(X, intercepts, tolerance, threads))
         else:
-            values = self._choice.call(X, self._vectors) if callable(self._choice.kernel) else X[:, self._support]
-            sums = self.weights.T @ values.T
+            sums = self.weights.T @ self._given_values(X).T
         return _finite((sums.toarray() if sparse.issparse(sums) else sums) + intercepts[:, None])
 
     def _products(self, X: Matrix, threads: Threads) -> Matrix:
@@ -110,7 +161,7 @@ class Scorer:
         return columns, select_columns(self._coef, columns)
 
 
-def _finite(scores: Array) -> Array:
-    if not np.isfinite(scores).all():
+def _finite(scores: Array | None) -> Array:
+    if scores is None or not np.isfinite(scores).all():
         raise ValueError(OVERFLOW)
     return scores

@@ -14,7 +14,7 @@ from typing import Any, SupportsIndex
 
 STATE_VERSION = 2
 _VERSION_KEY = "_state_version"
-_CACHES = ("_function_cache", "_warm")
+_CACHES = ("_function_cache", "_warm", "_reports")
 
 ESTIMATORS = (
     "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM", "MaxMarginClassifier", "BudgetSVC",
@@ -23,6 +23,7 @@ ESTIMATORS = (
 # These names are part of both formats: a class that moves or is renamed keeps its entry.
 # Pickles of version 1 name the module that defines a class instead, so those modules must stay as well.
 SAVED_CLASSES = dict.fromkeys((*ESTIMATORS, "Report"), "widemargin") | {
+    "ReportTable": "widemargin.solvers.report",
     "Path": "widemargin.estimators.path",
     "PreparedModel": "widemargin.tables.model",
     "Schema": "widemargin.tables.schema",

@@ -86,12 +86,6 @@ class Deduplicated:
         owners = rows[known] if self.owner is None else self.owner[rows[known]]
         return np.bincount(owners[owners >= 0], values[known][owners >= 0], len(self.weights)).astype(np.float64)
 
-    def expand(self, rows: Indices, beta: Vector, limits: Vector) -> tuple[Indices, Vector]:
-        """Hand each coefficient to its copies, filling each to its share of the limit before the next."""
-        if self.owner is None:
-            return rows, beta
-        return _expand(self.owner, self.own_weights.copy(), self.weights, rows, beta, limits, np.zeros_like(self.owner))
-
 
 @jit
 def _hash_rows(values: Array, columns: Indices, starts: Indices, hashes: Array, first: int, last: int) -> None:
@@ -123,23 +117,3 @@ def _find_first_copies(
             mine, theirs = starts[row] + entry, starts[other] + entry
             same &= values[mine] == values[theirs] and (len(columns) == 0 or columns[mine] == columns[theirs])
         first[row] = other if same else row
-
-
-@jit
-def _expand(
-    owner: Indices, own_weights: Vector, weights: Vector, rows: Indices, beta: Vector, limits: Vector, place: Indices
-) -> tuple[Indices, Vector]:
-    left = np.empty(len(rows))
-    for k in range(len(rows)):
-        place[rows[k]], left[k] = k + 1, abs(beta[k])
-    members, shares, count = np.empty(len(owner), np.int64), np.empty(len(owner)), 0
-    for row in range(len(owner)):
-        k = place[owner[row]] - 1 if owner[row] >= 0 else -1
-        if k >= 0 and left[k] > 1e-13 * abs(beta[k]):
-            room = (
-                limits[k] if own_weights[row] == weights[rows[k]] else limits[k] / weights[rows[k]] * own_weights[row]
-            )
-            share = room if abs(beta[k]) == limits[k] else min(room, left[k])
-            members[count], shares[count] = row, share if beta[k] > 0 else -share
-            left[k], count = left[k] - share, count + 1
-    return members[:count], shares[:count]

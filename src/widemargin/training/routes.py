@@ -46,9 +46,21 @@ class Facts:
     """Whether the start lacks nothing but precision."""
 
 
-def is_batched(rows: int, location: Location, thresholds: Thresholds) -> bool:
-    """Whether a class pair with an intercept, set by C or by ν, first goes to a batch."""
-    return rows <= thresholds.batched_rows and location == "host"
+def batched_rows(
+    classes: int, location: Location, cost: float, is_sparse: bool, features: int | None, thresholds: Thresholds
+) -> float:
+    """Up to how many rows a class pair with an intercept, set by C or by ν, first goes to a batch.
+
+    `cost` is that of a kernel value, and `features` is as in `Facts`.
+    """
+    if location != "host" or not classes:
+        return 0
+    most = thresholds.batched_rows * thresholds.many_classes_factor if classes > 2 else 0.0
+    if not is_sparse:  # A batch computes all the values across two classes, where the rows in use may be few.
+        most = min(most, 2 * math.sqrt(thresholds.batched_work / cost))
+    if features is not None:
+        most = min(most, thresholds.gram_rows_a_column * features)
+    return max(most, thresholds.batched_rows)
 
 
 def shares_gram(variables: int, models: int, is_linear: bool, thresholds: Thresholds) -> bool:

@@ -1,7 +1,7 @@
 """One binary or regression problem as a formulation sees it, and the model that it returns."""
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from widemargin.model.kernel_choice import KernelChoice
 from widemargin.operators.protocol import Kernel
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.kernel.problem import Problem, Settings, Solution
+from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import Report, Status
 from widemargin.solvers.stopping import StepBudget
 from widemargin.training.data.handle import DataHandle
@@ -17,8 +17,6 @@ from widemargin.training.duplicates import RowHashes
 from widemargin.training.errors import name_problem
 from widemargin.training.routes import has_few_columns
 from widemargin.training.thresholds import Thresholds
-
-NO_LIMITS = np.empty(0)  # For a finished model, whose limits nothing reads.
 
 
 @dataclass(frozen=True)
@@ -87,12 +85,6 @@ class BinaryTask:
     def with_tol(self, tol: float) -> "BinaryTask":
         return replace(self, data=replace(self.data, settings=replace(self.data.settings, tol=tol)))
 
-    def following(self, model: "BinaryModel", job: Job | None = None) -> "BinaryTask":
-        """A new problem on the same rows, with steps of its own, that starts from `model`."""
-        guess = np.zeros(len(self.rows))
-        guess[self.places_of(model.rows)] = model.beta
-        return replace(self, job=job or self.job, steps=StepBudget(self.data.settings.max_iter), guess=guess)
-
     def places_of(self, rows: Indices) -> Indices:
         """Where some of the task's rows stand in its arrays."""
         order = self.rows.argsort()
@@ -130,16 +122,9 @@ class Formulation(Protocol):
     def fit(self, task: BinaryTask) -> BinaryModel: ...
 
 
-class SingleProblem:
-    """A classifier that one solve usually gives, so that a batch can make that solve for it."""
+class BatchForm(NamedTuple):
+    """A formulation's `batch_form`, if it has one, says how a batch can pose its problem."""
 
-    fit_intercept: bool
-
-    def problem(self, task: BinaryTask) -> Problem:
-        raise NotImplementedError
-
-    def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
-        raise NotImplementedError
-
-    def fit(self, task: BinaryTask) -> BinaryModel:
-        raise NotImplementedError
+    groups: int
+    setting: float
+    """With one group C, and with two ν."""

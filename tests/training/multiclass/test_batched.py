@@ -16,7 +16,9 @@ def test_small_pairs_equal_separate_fits(rows, classes, kernel):
     weights = 1.0 + np.arange(rows) % 3
     model = SVC(kernel=kernel, gamma=0.3).fit(X, y, weights)
     verdict = assert_certified(model, X, y, weights)
-    assert model.report_.dual == pytest.approx(verdict.objective, rel=1e-9)
+    assert model.report_.dual == pytest.approx(
+        verdict.objective, rel=1e-9 if model.report_.verified == "float64" else 2e-6
+    )
     assert model.report_.route[0] == "batch"
     with using(Thresholds(batched_rows=0)):
         one_by_one = SVC(kernel=kernel, gamma=0.3).fit(X, y, weights)

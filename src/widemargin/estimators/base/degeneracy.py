@@ -1,11 +1,11 @@
 """Say why a model does no better than a constant score, and what to do about it."""
 
-from itertools import combinations
 from typing import Any
 
 from sklearn.base import is_classifier, is_regressor
 
-from widemargin.solvers.report import Report
+from widemargin.model.coefficients import class_pairs
+from widemargin.solvers.report import Report, of_each_pair
 from widemargin.training.errors import name_problem
 
 
@@ -34,11 +34,12 @@ def describe_degeneracy(estimator: Any, report: Report) -> str:
 
 def _subject(estimator: Any, report: Report) -> str:
     """The first degenerate problem, and how many others there are."""
-    if not report.pairs:
+    is_degenerate = of_each_pair(report, "degenerate")
+    if len(is_degenerate) == 1:
         return "this data"
     classes = estimator.classes_.tolist()
-    places = [place for place, part in enumerate(report.pairs) if part.degenerate]
+    places = is_degenerate.nonzero()[0]
     others = f" (and {len(places) - 1} more, see report_.pairs)" if len(places) > 1 else ""
     if not hasattr(estimator, "kernel"):
         return f"class {classes[places[0]]!r} against the rest{others}"
-    return name_problem(list(combinations(classes, 2))[places[0]]) + others
+    return name_problem([classes[side[places[0]]] for side in class_pairs(len(classes))]) + others

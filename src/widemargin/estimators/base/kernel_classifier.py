@@ -1,5 +1,6 @@
 """What every kernel classifier shares: classes and their weights, and one-against-one prediction."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,15 @@ from widemargin.estimators.base.margins import MarginsMixin, reciprocal, tightes
 from widemargin.estimators.base.mixins import Classifier
 from widemargin.estimators.base.validation import check_labels, class_weights
 from widemargin.model.probabilities import consistent_with, probabilities
-from widemargin.model.votes import one_vs_rest_scores, winners
+from widemargin.model.votes import Voting, winners
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job
-from widemargin.solvers.report import Report
+from widemargin.solvers.report import Report, of_each_pair
 from widemargin.solvers.stopping import LEAST_RESOLVED_NORM
 from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.multiclass.pair_models import PairModels
 from widemargin.training.selection.calibration import Calibration
-from widemargin.training.task import BinaryModel, TrainingSet
+from widemargin.training.task import TrainingSet
 
 
 def wants_probabilities(estimator: Any) -> bool:
@@ -29,8 +31,9 @@ def wants_probabilities(estimator: Any) -> bool:
     return True
 
 
-def _resolves_norm(report: Report) -> bool:
-    return report.verified == "float64" or report.norm >= LEAST_RESOLVED_NORM * report.primal
+def _resolves_norms(report: Report) -> bool:
+    norm, primal, verified = (of_each_pair(report, name) for name in ("norm", "primal", "verified"))
+    return bool(np.all((verified == "float64") | (norm >= LEAST_RESOLVED_NORM * primal)))
 
 
 class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
@@ -56,11 +59,11 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         with_offset = self.probability != "consistent"
         return Calibration(problems, self._formulation(), with_offset) if self._calibrates else None
 
-    def _finish(self, models: list[BinaryModel], calibration: Calibration | None, job: Job) -> list[BinaryModel]:
+    def _calibrate(self, calibration: Calibration | None, models: PairModels, job: Job) -> None:
         self.probA_, self.probB_ = np.empty(0), np.empty(0)
         if calibration is not None:
-            models, self.probA_, self.probB_ = calibration.finish(models, job)
-        return models
+            self.probA_, self.probB_, had_time = calibration.sigmoids(job)
+            models.lacked_time = not had_time
 
     @available_if(wants_probabilities)  # type: ignore[untyped-decorator]
     @lazy_on_dask
@@ -81,18 +84,18 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
         """The logarithm of `predict_proba`."""
         return np.log(np.maximum(self.predict_proba(X), np.finfo(float).tiny))  # type: ignore[no-any-return]
 
-    def _winners(self, scores: Array) -> Array:
-        return winners(scores, len(self.classes_), self.break_ties)
+    @property
+    def _winners(self) -> Callable[[Array], Array]:
+        return winners(len(self.classes_), self.break_ties)
 
     @property
     def margin_(self) -> Vector:
         """1/‖w‖, the distance from each boundary to an edge of its margin, shaped like `intercept_`."""
         function = self._fitted_function()
         # A report spares the kernel values between all the vectors. A model from a LIBSVM file has none.
-        reports = (self.report_.pairs or [self.report_]) if hasattr(self, "report_") else []
-        if function.coef is not None or not reports or not all(map(_resolves_norm, reports)):
+        if function.coef is not None or not hasattr(self, "report_") or not _resolves_norms(self.report_):
             return reciprocal(function.norms(self.n_jobs))
-        return reciprocal(np.sqrt([max(2 * report.norm, 0.0) for report in reports]))
+        return reciprocal(np.sqrt(np.maximum(2 * of_each_pair(self.report_, "norm"), 0.0)))
 
     def _tightest(self, X: Any, y: Any) -> tuple[Indices, Vector, Vector, Vector]:
         scores = self._apply(X, np.transpose, "full")
@@ -113,18 +116,16 @@ class KernelClassifier(Classifier, MarginsMixin, KernelMachine):
             ``decision_function_shape="ovo"`` gives a column for each pair (0, 1), (0, 2), …, positive for the pair's
             first class, and ``"ovr"`` gives a column for each class: its wins plus a confidence within ±⅓.
         """
-
-        def reduce(scores: Array) -> Array:
-            if len(scores) == 1:
-                return flip_if_binary(scores[0], 2)  # type: ignore[no-any-return]
-            return scores.T if self.decision_function_shape == "ovo" else one_vs_rest_scores(scores, len(self.classes_))
-
-        return self._apply(X, reduce)
+        if (classes := self._fitted_function().n_classes) == 2:
+            return self._apply(X, lambda scores: flip_if_binary(scores[0], 2))
+        is_by_pair = self.decision_function_shape == "ovo"
+        return self._apply(X, np.transpose if is_by_pair else Voting(classes, "decisions", zero_wins=True))
 
     @lazy_on_dask
     def predict(self, X: Any) -> Array:
         """The class of each row in `X`: the one that wins most pairs, and the first of any tied unless `break_ties`."""
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError("break_ties must be False when decision_function_shape is 'ovo'")
+        self._fitted_function()  # It says so if there is none.
         places = self._apply(X, self._winners, "tol" if self.break_ties else "sign")
         return self.classes_[places]

@@ -16,25 +16,25 @@ from widemargin.estimators.base.parameters import RULES, Rule, check_parameters,
 from widemargin.estimators.base.rollback import all_or_nothing
 from widemargin.estimators.base.shortfall import warn_of_shortfall
 from widemargin.estimators.base.validation import check_device, check_rows, check_weights
-from widemargin.model.coefficients import by_pair, pack
 from widemargin.model.decision_function import Accuracy, DecisionFunction
-from widemargin.model.hyperplanes import stack_hyperplanes
 from widemargin.model.kernel_choice import KERNEL_NAMES, KernelChoice, count_rows
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.sizes import SMALL
 from widemargin.runtime.state import Versioned
 from widemargin.solvers.kernel.problem import Settings
-from widemargin.solvers.report import combine
+from widemargin.solvers.report import of_each_pair
 from widemargin.training import thresholds
 from widemargin.training.data.handle import handle_of
 from widemargin.training.duplicates import RowHashes
 from widemargin.training.gamma import resolve_gamma
 from widemargin.training.multiclass.driver import fit_path
-from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
+from widemargin.training.multiclass.joined import decision_function
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.multiclass.pair_models import PairModels
 from widemargin.training.selection.calibration import Calibration
-from widemargin.training.task import BinaryModel, Formulation, TrainingSet
+from widemargin.training.task import Formulation, TrainingSet
 
 KERNEL_RULES = RULES | {"kernel": one_of(*KERNEL_NAMES) | Rule("a callable", callable)}
 # Sparse data this small is fitted densely, so that both storages take the same path to the same model.
@@ -124,8 +124,8 @@ class KernelMachine(Versioned, BaseEstimator):
     def _calibration(self, problems: OneVsOne) -> Calibration | None:
         return None
 
-    def _finish(self, models: list[BinaryModel], calibration: Calibration | None, job: Job) -> list[BinaryModel]:
-        return models
+    def _calibrate(self, calibration: Calibration | None, models: PairModels, job: Job) -> None:
+        pass
 
     def _checked(self, X: Any, reset: bool) -> Any:
         kernel = self.kernel if reset else self.kernel_params_["kernel"]
@@ -144,16 +144,16 @@ class KernelMachine(Versioned, BaseEstimator):
             )
         return X
 
-    def _store(self, X: Any, problems: OneVsOne, models: Sequence[BinaryModel], seconds: float) -> None:
-        self._adopt(function := _joined(X, problems, models, self.tol))
+    def _store(self, X: Any, function: DecisionFunction, models: PairModels, seconds: float) -> None:
+        self._adopt(function)
         if sparse.issparse(function.vectors) and function.kernel.has_features:
             for name in self.__dict__.keys() & {"support_vectors_", "dual_coef_", "coef_"}:
                 self.__dict__[name] = _sparse_like_scikit_learn(self.__dict__[name])
         self.shape_fit_ = tuple(X.shape) if hasattr(X, "shape") else (len(X),)
-        self.report_ = combine([model.report for model in models], seconds)
+        self.report_ = models.report(seconds)
         self.fit_status_ = int(self.report_.status != "converged")
-        steps = [model.report.iterations for model in models]
-        self.n_iter_: Any = steps[0] if problems.classes is None else np.minimum(steps, 2**31 - 1).astype(np.int32)
+        steps = np.minimum(of_each_pair(self.report_, "iterations").astype(np.int64), 2**31 - 1).astype(np.int32)
+        self.n_iter_: Any = steps if function.n_classes > 1 else self.report_.iterations
 
     def _adopt(self, function: DecisionFunction) -> None:
         """Become the fitted estimator that scores with this function."""
@@ -172,8 +172,11 @@ class KernelMachine(Versioned, BaseEstimator):
             self._function_cache = FunctionCache()
         return self._function_cache.get(self)
 
-    def _previous_coefficients(self) -> list[Coefficients]:
-        return self._fitted_function().pairs() if self.warm_start and "support_" in self.__dict__ else []
+    def _previous_coefficients(self) -> tuple[Indices, Array] | None:
+        if not self.warm_start or "support_" not in self.__dict__:
+            return None
+        table = (function := self._fitted_function()).dual_coef
+        return function.support, table.toarray() if sparse.issparse(table) else table
 
     def _apply(self, X: Any, reduce: Callable[[Array], Array], accuracy: Accuracy = "tol") -> Array:
         """`DecisionFunction.apply` for rows that have yet to be validated."""
@@ -183,9 +186,11 @@ class KernelMachine(Versioned, BaseEstimator):
     @property
     def coef_(self) -> Any:
         """The weights w, of shape (n_pairs, n_features). Only with the linear kernel, and read-only."""
-        if "coef_" not in self.__dict__:
+        if self.__dict__.get("kernel_params_", {}).get("kernel") != "linear":
             raise AttributeError("coef_ is only available after a fit with the linear kernel")
-        coef = self.__dict__["coef_"]
+        if (coef := self.__dict__.get("coef_")) is None:  # Only a model of many classes leaves it out.
+            coef = self._fitted_function().hyperplanes
+            coef = _sparse_like_scikit_learn(coef) if sparse.issparse(coef) else coef
         (coef.data if sparse.issparse(coef) else coef).flags.writeable = False
         return coef
 
@@ -207,38 +212,21 @@ def fit_in_turn(estimators: Sequence[KernelMachine], title: str, X: Any, y: Any,
         running(title, first.n_jobs, first.max_time, first.verbose) as job,
         placed_for_kernels(first, X, y, sample_weight, job) as given,
     ):
-        started, guesses = time.perf_counter(), first._previous_coefficients()
+        started, previous = time.perf_counter(), first._previous_coefficients()
         X, problems = first._prepare(*given, job)
         prepared = {name: value for name, value in vars(first).items() if name.endswith("_")}
-        job, usable = problems.time_to_solve(job), guesses if len(guesses) == len(problems.pairs) else None
+        job, guess = problems.time_to_solve(job), previous and problems.table_of(*previous)
         calibrations = [estimator._calibration(problems) for estimator in estimators]
-        follow_ups = [calibration.fit_folds for calibration in calibrations if calibration]
-        path = fit_path(problems, [estimator._formulation() for estimator in estimators], job, usable, follow_ups)
+        formulations = [estimator._formulation() for estimator in estimators]
+        path, kernel = fit_path(problems, formulations, job, guess, [each for each in calibrations if each])
         for estimator, models, calibration in zip(estimators, path, calibrations, strict=True):
             estimator.__dict__.update(prepared)
-            finished = estimator._finish(models, calibration, job)
-            estimator._store(X, problems, finished, (time.perf_counter() - started) / len(estimators))
-            remedies.append(next((model.remedy for model in finished if model.remedy), ""))
+            estimator._calibrate(calibration, models, job)
+            function = decision_function(X, problems, models, kernel.centre)
+            estimator._store(X, function, models, (time.perf_counter() - started) / len(estimators))
+            remedies.append(models.remedy)
     for estimator, remedy in zip(estimators, remedies, strict=True):
         warn_of_shortfall(estimator, estimator.report_, remedy, stacklevel=4)
-
-
-def _joined(X: Any, problems: OneVsOne, models: Sequence[BinaryModel], tol: float) -> DecisionFunction:
-    """The decision function of all the pairs' models."""
-    kernel, given = problems.data.choice, handle_of(X)
-    classes = 1 if problems.classes is None else len(problems.classes)
-    labels = problems.targets if classes > 1 else np.zeros(len(problems.targets), np.int64)
-    support, dual_coef, n_support = pack([(model.rows, model.beta) for model in models], labels, classes)
-    if kernel.has_features:
-        vectors = given.take_float64(support)
-    else:
-        vectors = given.take(support) if callable(kernel.kernel) else np.empty((0, 0))
-    coef = None
-    if kernel.kernel == "linear":
-        known = [model.coef for model in models]
-        coef = stack_hyperplanes(known, lambda: by_pair(dual_coef, n_support), vectors)
-    intercepts = np.array([model.intercept for model in models])
-    return DecisionFunction(kernel, vectors, support, n_support, dual_coef, intercepts, tol, coef)
 
 
 def _sparse_like_scikit_learn(values: Any) -> Any:

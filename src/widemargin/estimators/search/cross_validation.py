@@ -22,7 +22,7 @@ from widemargin.estimators.search.ranges import ranges_of, uses_gamma
 from widemargin.estimators.search.results import Result, tabulate
 from widemargin.estimators.search.scoring import make_splits, route_metadata
 from widemargin.model.kernel_choice import take_rows
-from widemargin.model.votes import one_vs_rest_scores
+from widemargin.model.votes import Voting
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.job import Job, Overdue, running
 from widemargin.solvers.report import Report
@@ -121,7 +121,7 @@ class CrossValidation:
         share = 1 / len(self.ranges[0].values) if all(each.unit is None for each in self.ranges) else self._bar_left / 6
         self._bar_left, started = self._bar_left - share, time.perf_counter()
         fold_models = fit_folds(problems, self.folds, path, self._job.part(share))
-        self.unfinished += [report for pair in fold_models for report in pair.unfinished]
+        self.unfinished += fold_models.unfinished
         held_out, fitted = HeldOutScores(problems, fold_models, len(candidates), self._job), time.perf_counter()
         scores = np.array(list(self._fold_scores(held_out, candidates))).T
         seconds = (fitted - started) / scores.size, (time.perf_counter() - fitted) / scores.size
@@ -149,12 +149,8 @@ class CrossValidation:
     def _outputs(self, held_out: HeldOutScores, number: int) -> list[Array]:
         """For each setting, the decision function on a fold's held-out rows."""
         classes = len(self._problems.classes or ())
-
-        def reduce(scores: Array) -> Array:
-            if classes > 2:
-                return one_vs_rest_scores(scores, classes, zero_wins=False)
-            return flip_if_binary(scores[0], classes)  # type: ignore[no-any-return]
-
+        voting = Voting(classes, "decisions", zero_wins=False)
+        reduce = voting if classes > 2 else lambda scores: flip_if_binary(scores[0], classes)
         tolerance = None if self._signs_suffice else self._template.tol
         return held_out.scores(number, self._splits[number][1], reduce, tolerance)
 

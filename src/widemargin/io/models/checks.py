@@ -1,7 +1,7 @@
 """Check that a loaded model's parts fit together. Compiled code trusts shapes and indices, so this comes first."""
 
 from collections.abc import Callable
-from dataclasses import is_dataclass
+from dataclasses import is_dataclass, replace
 from functools import cache
 from types import UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
@@ -11,7 +11,7 @@ from scipy import sparse
 
 from widemargin.estimators.base.parameters import RULES, check_parameters
 from widemargin.runtime.state import ESTIMATORS
-from widemargin.solvers.report import Report
+from widemargin.solvers.report import NUMBERS, Report, ReportTable
 from widemargin.tables.encoders import Encoder, SparseEncoder
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Schema, SparseSchema
@@ -58,7 +58,7 @@ def _check_estimator(model: Any) -> None:
     if hasattr(model, "feature_names_in_"):
         names = model.feature_names_in_
         _require(np.shape(names) == (n_features,) and _is_a(list(names), list[str]), "feature_names_in_")
-    _require(getattr(model, "report_", None) is None or _is_a(model.report_, Report), "report_")
+    _require(getattr(model, "report_", None) is None or _is_report(model.report_), "report_")
     n_classes = 2
     if model.__sklearn_tags__().estimator_type == "classifier":
         _require(isinstance(model.classes_, np.ndarray) and model.classes_.ndim == 1, "classes_")
@@ -130,6 +130,27 @@ def _check_columns(schema: Schema, encoder: Encoder) -> None:
     _indices(encoder, "slots", np.sum(sizes[sizes > 0] + 1), ascending=True)
 
 
+def _is_report(report: Any) -> bool:
+    if type(report) is not Report or not _is_a(replace(report, pairs=()), Report):
+        return False
+    if not isinstance(pairs := vars(report)["pairs"], ReportTable):
+        return isinstance(pairs, tuple) and all(map(_is_report, pairs))
+    count, whole = len(pairs.kinds), (pairs.kinds, pairs.iterations)
+    if not all(
+        isinstance(array, np.ndarray) and array.dtype.kind == "u" and array.shape == (count,) for array in whole
+    ):
+        return False
+    _floats(pairs, "seconds", count)
+    has_numbers = isinstance(pairs.numbers, np.ndarray) and pairs.numbers.dtype == np.float64
+    has_likes = isinstance(pairs.likes, tuple) and all(map(_is_report, pairs.likes))
+    return (
+        has_numbers
+        and has_likes
+        and pairs.numbers.shape == (len(NUMBERS), count)
+        and pairs.kinds.max() < len(pairs.likes)
+    )
+
+
 def _is_record(training: dict[str, Any]) -> bool:
     if not _is_a(training.get("rows"), int | None):
         return False
@@ -161,7 +182,7 @@ def _test_for(kind: Any) -> Callable[[Any], bool]:
     if origin in (list, tuple):
         return lambda value: isinstance(value, origin) and all(_is_a(item, parts[0]) for item in value)
     if is_dataclass(kind):
-        fields = get_type_hints(kind).items()
+        fields = [item for item in get_type_hints(kind).items() if (kind, item[0]) != (Report, "pairs")]
         return lambda value: type(value) is kind and all(_is_a(getattr(value, name), part) for name, part in fields)
     if kind in (int, float):  # NumPy cannot compute with larger integers.
         return lambda value: isinstance(value, (float, np.number)) or (isinstance(value, int) and abs(value) < 2**63)

@@ -25,10 +25,14 @@ class ComputedKernel(PanelPacking):
         return self if self.dtype == np.float64 else ComputedKernel(self.data, self.threads, np.dtype(np.float64))
 
     def block(self, rows: Indices) -> Array:
+        return self.block_of_packed(self.panels(rows, as_given=True), self.packed(rows))
+
+    def block_of_packed(self, panels: Panels, columns: Iterable[tiles.PackedColumns]) -> Array:
+        rows = panels.rows.names
         gram, symmetric = empty_block(len(rows), len(rows), self.dtype), self.cost >= _MIRROR_FROM_COST
         if symmetric:
             gram[:, len(rows) :] = 0
-        self.write_packed(self.panels(rows, as_given=True), self.packed(rows), gram, np.arange(len(rows)), symmetric)
+        self.write_packed(panels, columns, gram, np.arange(len(rows)), symmetric)
         if symmetric:
             self.threads.split(functools.partial(tiles.mirror, gram), -(-len(rows) // 16), 8 * len(rows) ** 2)
         return gram

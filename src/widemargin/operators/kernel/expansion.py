@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from widemargin.operators.blocks import empty_block
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.functions import KernelFunction
@@ -78,6 +79,23 @@ class Expansion:
         # Tiles may be skipped where an intercept hides them. Without one, the tiniest values decide a far row's sign.
         skipping = self._data.prunable and self._negligible < _LAST_PLACE * np.abs(intercepts).min()
         return self._double.at(prepared, rows, skipping, threads) + intercepts[:, None]
+
+
+class ExactValues:
+    """The kernel values of new rows with the vectors themselves, in float64."""
+
+    def __init__(self, vectors: Matrix, function: KernelFunction) -> None:
+        self._data, self._slots = Prepared(vectors, function, Threads()), np.arange(vectors.shape[0])
+        self._columns = list(ComputedKernel(self._data, Threads(), np.dtype(np.float64)).packed(self._slots))
+
+    def at(self, X: Matrix, threads: Threads) -> Array:
+        """K[vectors, X], as a block."""
+        kernel, count = ComputedKernel(self._data, threads, np.dtype(np.float64)), X.shape[0]
+        panels = kernel.panels(np.arange(count), self._data.prepare(X, threads), as_given=True)
+        kernel.write_packed(
+            panels, self._columns, values := empty_block(len(self._slots), count, kernel.dtype), self._slots
+        )
+        return values
 
 
 def _order(data: Prepared, outputs: int) -> Indices:

@@ -16,7 +16,7 @@ _DEFINITENESS_SAMPLE = 256
 _ROUNDING_ASYMMETRY = 1e-5
 
 
-class _GivenKernel:
+class GivenKernel:
     """The caller's values are exact by definition, so there is one precision."""
 
     dtype: np.dtype[Any] = np.dtype(np.float64)
@@ -24,6 +24,8 @@ class _GivenKernel:
     location: Location = "host"
     centre = np.empty(0)
     block: Callable[[Indices], Array]
+    between: Callable[[Indices, Indices], Array]
+    """K[rows, columns]."""
 
     def _describe(self, diagonal: Vector, precision: float) -> None:
         self._diagonal, self._scales = diagonal, np.sqrt(np.abs(diagonal)) + 1e-150
@@ -45,11 +47,12 @@ class _GivenKernel:
         return self
 
 
-class StoredKernel(_GivenKernel):
+class StoredKernel(GivenKernel):
     """A symmetric matrix, used where it lies."""
 
     def __init__(self, matrix: Array, threads: Threads) -> None:
         self._matrix, self._threads = frozen(matrix), threads
+        self.between = lambda rows, columns: matrix[np.ix_(rows, columns)]
         self._describe(matrix.diagonal().astype(np.float64), float(np.finfo(matrix.dtype).eps))
 
     def block(self, rows: Indices) -> Array:
@@ -59,24 +62,24 @@ class StoredKernel(_GivenKernel):
         return lambda columns, weights: combine(self._matrix, columns, weights, rows, self._threads)
 
 
-class CalledKernel(_GivenKernel):
+class CalledKernel(GivenKernel):
     """A matrix too large to keep, which `values(rows, columns)` gives piece by piece."""
 
     def __init__(self, values: Callable[[Indices, Indices], Array], count: int, threads: Threads) -> None:
-        self._values, self._threads = values, threads
+        self.between, self._threads = values, threads
         pieces = [values(rows, rows).diagonal() for rows in np.array_split(np.arange(count), -(-count // 256))]
         self._describe(np.concatenate(pieces), float(np.finfo(np.float32).eps))
 
     def block(self, rows: Indices) -> Array:
         places = np.arange(len(rows))
-        return gather(frozen(self._values(rows, rows)), places, places, self.dtype, self._threads)
+        return gather(frozen(self.between(rows, rows)), places, places, self.dtype, self._threads)
 
     def restrict(self, rows: Indices) -> Product:
         def product(columns: Indices, weights: Vector) -> Vector:
             sums, step = np.zeros(len(rows)), max(1, PIECE_VALUES // max(len(columns), 1))
             for start in range(0, len(rows) if len(columns) else 0, step):
                 self._threads.checkpoint()
-                sums[start : start + step] = self._values(rows[start : start + step], columns) @ weights
+                sums[start : start + step] = self.between(rows[start : start + step], columns) @ weights
             return sums
 
         return product

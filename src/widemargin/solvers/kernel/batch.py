@@ -1,120 +1,188 @@
-"""Solve many small problems on parts of one float64 Gram matrix, in one compiled call for each thread."""
+"""Solve the classification problems of many class pairs in one compiled call, with no object for any of them.
 
-import time
-from collections.abc import Sequence
-from itertools import pairwise
+Rows are numbered in the order of their classes. Coefficients are kept as in `model.coefficients`: for the classes
+a < b, those of a are in row b − 1 of a table and those of b in row a.
+
+Each pair has a series of models: for each row of weights (all the rows, or a fold), one for each setting in turn.
+"""
+
+import math
+from typing import NamedTuple
 
 import numpy as np
 
-from widemargin.operators.blocks import empty_block, gather_into
-from widemargin.operators.protocol import Kernel
-from widemargin.runtime.arrays import Array, Indices
-from widemargin.runtime.jit import jit, linked
-from widemargin.runtime.job import Job
-from widemargin.solvers.kernel.certificate import Bounds
-from widemargin.solvers.kernel.in_memory import SOLVED, Accuracy, Outcome, linked_update_gradient, solve_in_memory
-from widemargin.solvers.kernel.problem import Problem, Settings, Solution
+from widemargin.operators.blocks import padded
+from widemargin.operators.kernel.pair_rows import (
+    FIRST_SIZE,
+    FIRST_START,
+    SECOND_START,
+    WRITTEN,
+    Blocks,
+    PairRows,
+    slot_of,
+)
+from widemargin.runtime.arrays import EPSILON, Array, Indices, Vector
+from widemargin.runtime.jit import inlined, jit, linked, specialised
+from widemargin.runtime.simd import aligned
+from widemargin.solvers.constant import follows_targets, has_negligible_norm
+from widemargin.solvers.kernel.in_memory import LACKS_STEPS, SOLVED, Accuracy, refresh_gradient, solve_in_memory
+from widemargin.solvers.kernel.smo import MOST_WORK
+from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
-from widemargin.solvers.report import Report
-from widemargin.solvers.stopping import POLISHED_HIDDEN, widest_gap
+from widemargin.solvers.stopping import relative_gap
 
 ROUTE = ("batch",)
-_STEPS_A_VARIABLE = 12  # After this many, active-set steps are likely to do better than SMO.
-_NOISE = 3e-15  # What `refinement` allows for float64 among 500 variables, on the largest row.
-_WORK_A_VALUE = 60  # Solving, in multiply-adds for each value of a problem's Gram matrix.
-_gather_into = linked(gather_into)
+# The rows of the array that says how each model came out. COST is the bound on a coefficient of weight 1. Only a
+# certified model has the last six, which are `report.NUMBERS`.
+ENDING, STEPS, INTERCEPT, COST, PRIMAL, DUAL, NORM, LOSS, GAP, VIOLATION = range(10)
+# After so many steps for each variable, active-set steps are likely to do better than SMO. A certified model gets
+# fewer, as the general solver has less to set up for it. That set-up takes as long as the spare steps do.
+_STEPS_A_VARIABLE, _FOLD_STEPS_A_VARIABLE, _SPARE_STEPS = 12, 40, 4000
+_SPARE_POLISHING_STEPS = 200  # SMO is slow to polish, and these count against `max_iter`.
+_MODEL_OVERHEAD = 3000  # In the units of MOST_WORK.
+_make_feasible, _follows_targets = linked(make_feasible), linked(follows_targets)
 
 
-class Batch:
-    """The Gram matrix of some problems' rows. Several sets of problems on those same rows may share it."""
-
-    def __init__(self, kernel: Kernel, rows_of_each: Sequence[Indices]) -> None:
-        rows, (row_scales, column_scales) = np.concatenate(rows_of_each), kernel.rounding_scales()
-        distinct, self._places = _first_appearances(rows, len(row_scales))
-        self._sizes = [len(each) for each in rows_of_each]
-        self._scales, self._noise = column_scales[rows], _NOISE * float(row_scales[distinct].max())
-        self._gram, self._has_gap = kernel.in_float64().block(distinct), kernel.positive_definite
-
-    def solve(self, problems: Sequence[Problem], settings: Settings, job: Job) -> list[Solution]:
-        """The problems are of one kind, with an intercept. One that is left unfinished has the status "stalled"."""
-        started, ends, largest = time.perf_counter(), np.cumsum([0, *self._sizes]), max(self._sizes)
-        table, outcomes = np.empty((FIELDS, ends[-1])), np.zeros((len(problems), len(Outcome._fields)))
-        for field, name in (BETA, "start"), (LINEAR, "linear"), (LOWER, "lower"), (UPPER, "upper"):
-            np.concatenate([getattr(each, name) for each in problems], out=table[field])
-        table[SCALE] = self._scales
-        # A large C multiplies what is left of the violation, so a polished problem has a gap to meet as well.
-        gap = POLISHED_HIDDEN if settings.polish else widest_gap(settings.tol)
-        accuracy = Accuracy(settings.tol, settings.aim, gap if self._has_gap else np.inf, self._noise)
-        groups = problems[0].groups
-
-        def solve_some(first: int, last: int) -> None:
-            block = empty_block(largest, largest, self._gram.dtype)
-            given = self._gram, block, self._places, ends, table
-            _solve_each(*given, groups, accuracy, settings.most_steps, outcomes, first, last)
-
-        job.threads.split(solve_some, len(problems), _WORK_A_VALUE * len(self._places) ** 2 / len(problems))
-        seconds = (time.perf_counter() - started) / len(problems)
-        return [
-            self._solution(table[:, start:stop], Outcome(*outcome), groups, seconds)
-            for (start, stop), outcome in zip(pairwise(ends.tolist()), outcomes.tolist(), strict=True)
-        ]
-
-    def _solution(self, table: Array, outcome: Outcome, groups: int, seconds: float) -> Solution:
-        is_solved, multipliers, unit = outcome.ending == SOLVED, [outcome.first_multiplier], 1.0
-        if groups == 2 and is_solved:
-            multipliers.append(outcome.second_multiplier)
-            unit = (outcome.second_multiplier - outcome.first_multiplier) / 2
-        bounds = Bounds(outcome.norm / unit**2, outcome.loss / unit**2, outcome.excess / unit**2)
-        report = Report(
-            "converged" if is_solved else "stalled",
-            bounds.primal,
-            bounds.dual,
-            bounds.norm,
-            bounds.loss,
-            bounds.gap if is_solved and self._has_gap else None,
-            outcome.violation / unit,
-            max(int(outcome.steps), 1),
-            seconds,
-            route=ROUTE,
-        )
-        return Solution(table[BETA], np.array(multipliers), table[GRADIENT], report)
+class Pairs(NamedTuple):
+    positions: Indices
+    """Of the pairs to solve, among all the pairs."""
+    first: Indices
+    second: Indices
+    """The two classes of every pair."""
+    class_starts: Indices
+    group_starts: tuple[int, int]
+    """The number of the first row of each of the two blocks."""
 
 
-def _first_appearances(rows: Indices, total: int) -> tuple[Indices, Indices]:
-    """The distinct rows, and each row's place among them. In this order a problem's block is a few stretches."""
-    places, listed = np.full(total, len(rows)), np.arange(len(rows))
-    np.minimum.at(places, rows, listed)
-    distinct = rows[places[rows] == listed]
-    places[distinct] = np.arange(len(distinct))
-    return distinct, places[rows]
+class Series(NamedTuple):
+    weights: Array
+    """Shaped (folds, rows). A row that is held out has 0."""
+    settings: Vector
+    """Values of C, or with two groups of ν."""
+    groups: int
+    costs: Vector
+    """For every pair, a factor on each C. Empty for none."""
+    start: Array
+    """The table of coefficients from which each fold starts. Empty for none."""
+    beta: Array
+    """For each model, the table to fill. Empty if they are not wanted."""
+    held_out: Array
+    """The table to fill with the score of each row that is held out. Empty if they are not wanted."""
 
 
 @jit
-def _solve_each(
-    gram: Array,
-    block: Array,
-    places: Indices,
-    ends: Indices,
-    tables: Array,
-    groups: int,
+def solve_pairs(
+    blocks: Blocks,
+    pairs: Pairs,
+    series: Series,
+    scales: tuple[Vector, Vector],
     accuracy: Accuracy,
     most_steps: int,
-    outcomes: Array,
+    results: Array,
     first: int,
     last: int,
-) -> None:
-    for k in range(first, last):
-        start, size = ends[k], ends[k + 1] - ends[k]
-        _gather_into(gram, places[start : start + size], places[start : start + size], block, 0, size)
-        table, slots, zeros = np.empty((FIELDS, size)), np.empty(size, np.int64), np.empty(size)
+) -> int:
+    """Fill `results`, shaped (models, fields, pairs), for some of the positions. Returns the next one to solve.
+
+    Steps that `results` already has count against `most_steps`. `accuracy.noise` is for rows whose rounding
+    `scales` are 1.
+    """
+    starts, largest = pairs.class_starts, 0
+    for place in pairs.positions[first:last]:
+        a, b = pairs.first[place], pairs.second[place]
+        largest = max(largest, starts[a + 1] - starts[a] + starts[b + 1] - starts[b])
+    dtype, itemsize = blocks.first.dtype, blocks.first.itemsize
+    gram = aligned(largest * padded(largest, itemsize), dtype).reshape(largest, padded(largest, itemsize))
+    state, scratch, work = np.empty(4, np.int64), np.empty(largest + 2), 0.0
+    table, slots, rows = np.empty((FIELDS, 0)), np.empty(0, np.int64), np.empty(largest, np.int64)
+    certify, groups = accuracy.hidden < math.inf, series.groups
+    spare = _SPARE_STEPS if accuracy.aim == accuracy.tol else _SPARE_POLISHING_STEPS
+    for number in range(first, last):
+        if work > MOST_WORK:
+            return number
+        place = pairs.positions[number]
+        a, b = pairs.first[place], pairs.second[place]
+        split = starts[a + 1] - starts[a]
+        size = split + starts[b + 1] - starts[b]
+        if size != len(slots):
+            table, slots = np.empty((FIELDS, size)), np.empty(size, np.int64)
+        state[FIRST_START], state[SECOND_START] = starts[a] - pairs.group_starts[0], starts[b] - pairs.group_starts[1]
+        state[FIRST_SIZE], state[WRITTEN] = split, 0
+        pair, row_scale = PairRows(blocks, state, slots), 0.0
         for i in range(size):
-            for field in range(FIELDS):
-                table[field, i] = tables[field, start + i]
-            table[GRADIENT, i], slots[i], zeros[i] = table[LINEAR, i], i, 0.0
-        linked_update_gradient(block, slots, table, zeros)
-        steps = min(_STEPS_A_VARIABLE * size, most_steps)
-        outcome = solve_in_memory(block, slots, table, groups, accuracy, steps, certify=True, shrinking=False)
-        for field in range(len(outcome)):
-            outcomes[k, field] = outcome[field]
-        for i in range(size):
-            tables[BETA, start + i], tables[GRADIENT, start + i] = table[BETA, i], table[GRADIENT, i]
+            rows[i], slots[i] = starts[a] + i if i < split else starts[b] + i - split, -1
+            table[SCALE, i], row_scale = scales[1][rows[i]], max(row_scale, scales[0][rows[i]])
+        # A running sum over rows that are grouped by class can reach a good part of Σ|β| before it cancels.
+        noise = (accuracy.noise + EPSILON / 2 * math.sqrt(size)) * row_scale
+        own_accuracy = Accuracy(accuracy.tol, accuracy.aim, noise, accuracy.gap, accuracy.hidden)
+        enough = (_STEPS_A_VARIABLE if certify else _FOLD_STEPS_A_VARIABLE) * size + spare
+        for model in range(len(results)):
+            fold, setting = divmod(model, len(series.settings))
+            cost = 1.0 if groups == 2 else series.settings[setting] * (series.costs[place] if len(series.costs) else 1)
+            first_total, second_total, absent = _pose(table, series, fold, cost, rows, split)
+            if not setting:
+                for i in range(size):
+                    table[BETA, i] = series.start[b - 1 if i < split else a, rows[i]] if len(series.start) else 0.0
+            results[model, ENDING, place] = SOLVED
+            if not (first_total and second_total):  # The class that is left always wins.
+                results[model, INTERCEPT, place] = 1.0 if first_total else -1.0 if second_total else 0.0
+                continue
+            if len(series.held_out) and not absent:
+                continue
+            if setting or len(series.start) or groups == 2:
+                total = series.settings[setting] * (first_total + second_total) / 2 if groups == 2 else 0.0
+                _make_feasible(table[BETA], table[LOWER], table[UPPER], groups, (total, -total))
+                for i in range(size):
+                    if table[BETA, i]:
+                        slot_of(pair, gram, i)
+                refresh_gradient(gram, slots, table, scratch)
+            spent = results[model, STEPS, place] if certify else 0.0
+            steps = min(enough, most_steps - int(spent))
+            outcome = solve_in_memory(gram, slots, table, groups, own_accuracy, steps, False, pair, scratch)
+            work += outcome.work + _MODEL_OVERHEAD + state[WRITTEN] * size
+            ending, intercept, scale = outcome.ending, outcome.first_multiplier, 1.0
+            if groups == 2:  # The model is scaled so that the edges of its margin score ±1.
+                margin = (outcome.second_multiplier - outcome.first_multiplier) / 2
+                scale, ending = (1 / margin, ending) if 0 < margin < math.inf else (1.0, LACKS_STEPS)
+                intercept = scale * (outcome.first_multiplier + outcome.second_multiplier) / 2
+            if certify:
+                norm, loss = scale**2 * outcome.norm, scale**2 * outcome.loss
+                primal, dual = norm + loss, norm + loss - scale**2 * outcome.excess
+                has_gap = accuracy.gap < math.inf
+                if ending == SOLVED and (has_negligible_norm(norm, primal, dual) if has_gap else _is_reversed(table)):
+                    ending = LACKS_STEPS  # The general solver finds out whether it is degenerate.
+                results[model, PRIMAL, place], results[model, DUAL, place] = primal, dual
+                results[model, NORM, place], results[model, LOSS, place] = norm, loss
+                results[model, GAP, place] = relative_gap(primal, dual) if has_gap else math.nan
+                results[model, VIOLATION, place] = scale * outcome.violation
+            results[model, ENDING, place], results[model, STEPS, place] = ending, spent + outcome.steps
+            results[model, INTERCEPT, place], results[model, COST, place] = intercept, scale * cost
+            for i in range(size):
+                against = b - 1 if i < split else a
+                if len(series.beta) and (table[BETA, i] or certify):  # Pages of folds' zeros stay untouched.
+                    series.beta[model, against, rows[i]] = scale * table[BETA, i]
+                if len(series.held_out) and table[LOWER, i] == table[UPPER, i]:
+                    series.held_out[against, rows[i]] = table[LINEAR, i] - table[GRADIENT, i] + intercept
+    return last
+
+
+@specialised
+def _is_reversed(table: Array) -> bool:
+    weights, signs, scores = np.empty(table.shape[1]), np.empty(table.shape[1]), np.empty(table.shape[1])
+    for i in range(table.shape[1]):
+        weights[i], signs[i] = table[UPPER, i] - table[LOWER, i], 1.0 if table[UPPER, i] > 0 else -1.0
+        scores[i] = table[LINEAR, i] - table[GRADIENT, i]
+    return not _follows_targets(weights, signs, scores)
+
+
+@inlined
+def _pose(table: Array, series: Series, fold: int, cost: float, rows: Indices, split: int) -> tuple[float, float, int]:
+    """Set all but β, with the gradient of β = 0. Returns each class's weight, and the number of rows held out."""
+    first_total, second_total, absent = 0.0, 0.0, 0
+    for i in range(table.shape[1]):
+        weight, is_first = series.weights[fold, rows[i]], i < split
+        table[LOWER, i], table[UPPER, i] = (0.0, cost * weight) if is_first else (-cost * weight, 0.0)
+        table[LINEAR, i] = table[GRADIENT, i] = 0.0 if series.groups == 2 else 1.0 if is_first else -1.0
+        first_total, second_total = first_total + weight * is_first, second_total + weight * (not is_first)
+        absent += weight == 0
+    return first_total, second_total, absent

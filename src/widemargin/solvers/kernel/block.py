@@ -62,7 +62,7 @@ class Block:
 
     def _step(self, goal: float, reduction: float, most_steps: int, disposable: bool) -> Progress:
         gram, table, before = self.gram, self.table, self.table[BETA].copy()
-        steps, reached = smo(gram.values, table, self._variables.groups, goal, reduction, most_steps)
+        steps, reached = smo(gram.values, table, self._variables.groups, goal, reduction, most_steps, None)
         self._smo_work += steps * (len(before) + STEP_OVERHEAD)
         if reached and disposable:
             return Progress(steps, float((table[BETA] - before) @ table[GRADIENT]) / 2, reached)

@@ -40,6 +40,7 @@ def solve_path(
     size, slots = beta.shape[1], np.arange(beta.shape[1])
     one: Any = np.int64(1)  # A literal would have each callee compiled a second time.
     table, before, work = np.empty((FIELDS, size)), np.empty(size), 0.0
+    scratch = np.empty(size + 2)
     for k in range(first, len(starts)):
         for i in range(size):
             table[BETA, i], table[LOWER, i], table[UPPER, i] = beta[starts[k], i], lower[k, i], upper[k, i]
@@ -49,7 +50,7 @@ def solve_path(
             table[GRADIENT, i] = linear[k, i] - scale * scores[starts[k], i]
         update_gradient(gram, slots, table, before)
         steps = min(_STEPS_A_VARIABLE * size, int((MOST_WORK - work) / size), most_steps)
-        outcome = solve_in_memory(gram, slots, table, one, accuracy, steps, certify=False, shrinking=shrinking)
+        outcome = solve_in_memory(gram, slots, table, one, accuracy, steps, shrinking, None, scratch)
         for i in range(size):
             beta[k, i], scores[k, i] = table[BETA, i], linear[k, i] - table[GRADIENT, i]
         intercepts[k], work = outcome.first_multiplier, work + outcome.work

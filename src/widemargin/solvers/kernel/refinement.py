@@ -15,6 +15,7 @@ from widemargin.operators.protocol import ROUNDING, Kernel
 from widemargin.runtime.arrays import EPSILON, Indices, Vector
 from widemargin.runtime.job import Job
 from widemargin.runtime.sizes import SMALL
+from widemargin.solvers.kernel.audit import AUDIT_MARGIN, audit_sample
 from widemargin.solvers.kernel.certificate import Bounds, measure
 from widemargin.solvers.kernel.clearance import Clearance
 from widemargin.solvers.kernel.decomposition import Decomposition, Ending
@@ -33,7 +34,6 @@ from widemargin.solvers.stopping import (
     widest_gap,
 )
 
-_AUDIT_ROWS, _AUDIT_MARGIN = 16, 4  # Four groups of rows are recomputed; other rows may err this much more.
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
 _SCORE_ERROR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 
@@ -225,18 +225,9 @@ class _Refinement:
             table = self._variables.table
             summation = EPSILON / 2 * float(np.abs(table[BETA]) @ table[SCALE]) * self._row_scales
             return errors + summation + self._inherited + self._linear_noise
-        sample = self._audit_sample()
+        sample = audit_sample(self._variables.beta, self._variables.table[SCALE])
         measured = np.abs(self._gradient(sample, self._kernel.in_float64()) - self._variables.gradient[sample])
-        return np.maximum(errors, _AUDIT_MARGIN * float((measured / self._row_scales[sample]).max()) * self._row_scales)
-
-    def _audit_sample(self) -> Indices:
-        """The rows likeliest to be wrong, and a spread of the rest."""
-        table, count = self._variables.table, len(self._variables)
-        suspects = [
-            np.argpartition(-key, _AUDIT_ROWS)[:_AUDIT_ROWS]
-            for key in (table[SCALE], np.abs(table[BETA]) * table[SCALE])
-        ]
-        return np.concatenate([*suspects, np.arange(2 * _AUDIT_ROWS) * count // (2 * _AUDIT_ROWS)])
+        return np.maximum(errors, AUDIT_MARGIN * float((measured / self._row_scales[sample]).max()) * self._row_scales)
 
     def _refine(self, check: _Check, ending: Ending, attempt: int) -> bool:
         """Arrange another descent that can do better, if there is one."""

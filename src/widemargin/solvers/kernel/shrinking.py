@@ -62,7 +62,7 @@ def smo_with_shrinking(
             width = padded(count, gram.itemsize)
             block = aligned(count * width, gram.dtype).reshape(count, width)
             gather_into(gram, places[:count], members[:count], block, 0, count)
-        taken = smo(block, subset, groups, 0.9 * goal, reduction, most_steps - steps)[0]
+        taken = smo(block, subset, groups, 0.9 * goal, reduction, most_steps - steps, None)[0]
         for k in range(count if subset is not table else 0):
             table[BETA, members[k]] = subset[BETA, k]
         gain += update_gradient(gram, slots, table, before)

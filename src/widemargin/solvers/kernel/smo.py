@@ -6,6 +6,7 @@ Each step takes the variable i that most wants to rise and the j whose fall then
 
 import numpy as np
 
+from widemargin.operators.kernel.pair_rows import PairRows, diagonal_value, slot_of
 from widemargin.runtime.arrays import Array, Indices
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import REGISTER_BYTES, add_into, aligned, filled, largest, load, store, where_greater
@@ -18,10 +19,13 @@ _RUN = 16  # Terms summed in K's precision before float64 takes over.
 
 
 @jit
-def smo(gram: Array, table: Array, groups: int, goal: float, reduction: float, most_steps: int) -> tuple[int, bool]:
+def smo(
+    gram: Array, table: Array, groups: int, goal: float, reduction: float, most_steps: int, pair: PairRows | None
+) -> tuple[int, bool]:
     """Step until the violation is under `goal`, or under `reduction` of what it was. Updates β only.
 
-    Returns the number of steps and whether they got there. Two groups take turns.
+    Returns the number of steps and whether they got there. Two groups take turns. `gram` is K, or with a class
+    `pair` the room for those of its rows that are needed.
     """
     size, stride = table.shape[1], gram.shape[1]
     lanes = _REGISTERS * REGISTER_BYTES // gram.itemsize
@@ -30,9 +34,11 @@ def smo(gram: Array, table: Array, groups: int, goal: float, reduction: float, m
     work = aligned(7 * width, gram.dtype)
     beta, lower, upper = table[BETA], table[LOWER], table[UPPER]
     for k in range(width):
-        work[k], work[width + k], work[2 * width + k] = 0.0, gram[k, k] if k < size else 0.0, k
+        work[k], work[width + k], work[2 * width + k] = 0.0, 0.0, k
         for row in range(3, 7):
             work[row * width + k] = -np.inf if row % 2 else np.inf
+    for k in range(size):
+        work[width + k] = gram[k, k] if pair is None else diagonal_value(pair, k)
     for group in range(max(groups, 1)):
         high, rises, falls = -np.inf, (3 + 2 * group) * width, (4 + 2 * group) * width
         for k in range(size):
@@ -44,26 +50,28 @@ def smo(gram: Array, table: Array, groups: int, goal: float, reduction: float, m
                 work[rises + k] = 0.0 if beta[k] < upper[k] else -np.inf
                 work[falls + k] = 0.0 if beta[k] > lower[k] else np.inf
     flat = 1.2e-7 if gram.itemsize == 4 else 2.2e-16  # Curvature below this share of K's size is rounding error.
-    i = j = steps = group = settled = 0
+    steps = group = settled = 0
+    row_i = row_j = 0 if pair is None else slot_of(pair, gram, 0)
     step, worst, passes = 0.0, 0.0, 0
     while steps < most_steps:
         rises, falls = (3 + 2 * group) * width, (4 + 2 * group) * width
         best, winner = filled(work, -np.inf, _REGISTERS), filled(work, 0, _REGISTERS)
         for k in range(0, width, lanes):
             g = load(work, k, _REGISTERS) - step * (
-                load(gram, i * stride + k, _REGISTERS) - load(gram, j * stride + k, _REGISTERS)
+                load(gram, row_i * stride + k, _REGISTERS) - load(gram, row_j * stride + k, _REGISTERS)
             )
             store(work, k, g)
             g = g + load(work, rises + k, _REGISTERS)
             winner, best = where_greater(g, best, load(work, 2 * width + k, _REGISTERS), winner), max(g, best)
         high = largest(best)
         i = int(largest(where_greater(filled(work, high, _REGISTERS), best, 0, winner)))
+        row_i = i if pair is None else slot_of(pair, gram, i)
 
         least_curvature = flat * abs(work[width + i]) + 1e-30
         best, top = filled(work, 0, _REGISTERS), filled(work, 0, _REGISTERS)
         for k in range(0, width, lanes):
             gain = max(high - (load(work, k, _REGISTERS) + load(work, falls + k, _REGISTERS)), 0)
-            across = load(gram, i * stride + k, _REGISTERS)
+            across = load(gram, row_i * stride + k, _REGISTERS)
             curvature = (load(work, width + k, _REGISTERS) + work[width + i]) - 2 * across
             score = gain * gain / max(curvature, least_curvature)
             winner, best = where_greater(score, best, load(work, 2 * width + k, _REGISTERS), winner), max(score, best)
@@ -79,7 +87,8 @@ def smo(gram: Array, table: Array, groups: int, goal: float, reduction: float, m
                 return steps, True
         else:
             rise, fall = upper[i] - beta[i], beta[j] - lower[j]
-            bend = (np.float64(work[width + i]) - gram[i, j]) + (np.float64(work[width + j]) - gram[i, j])
+            row_j, between = j if pair is None else slot_of(pair, gram, j), gram[row_i, j]
+            bend = (np.float64(work[width + i]) - between) + (np.float64(work[width + j]) - between)
             step = min((high - work[j]) / max(bend, least_curvature), rise, fall)
             beta[i], beta[j] = moved(beta[i], step, lower[i], upper[i]), moved(beta[j], -step, lower[j], upper[j])
             work[rises + i], work[falls + i] = 0.0 if beta[i] < upper[i] else -np.inf, 0.0

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from widemargin.runtime.arrays import Vector
-from widemargin.solvers.constant import beats_constant
+from widemargin.solvers import constant
 from widemargin.solvers.kernel.problem import Problem, Solution
 from widemargin.training.task import BinaryModel, BinaryTask
 
@@ -15,10 +15,10 @@ def as_degenerate(fitted: BinaryModel) -> BinaryModel:
 
 
 def solution_beats_constant(problem: Problem, solution: Solution) -> bool:
-    return beats_constant(solution.report.loss, problem.linear, problem.lower, problem.upper, problem.groups > 0)
+    return constant.beats_constant(
+        solution.report.loss, problem.linear, problem.lower, problem.upper, problem.groups > 0
+    )
 
 
 def follows_targets(task: BinaryTask, scores: Vector) -> bool:
-    """Whether the scores rise with the targets. Those of an indefinite kernel can be constant, or fall."""
-    deviations = task.weights * (task.targets - np.average(task.targets, weights=task.weights))
-    return bool(deviations @ scores > 1e-12 * (np.abs(deviations) @ np.abs(scores)))
+    return constant.follows_targets(task.weights, task.targets, np.array(scores))

@@ -13,14 +13,14 @@ from widemargin.training.formulations.degeneracy import as_degenerate, follows_t
 from widemargin.training.formulations.epsilon_svr import EpsilonSVR, tube
 from widemargin.training.formulations.hulls import between_hulls, hull_margin, hulls_overlap, nearest_hull_points
 from widemargin.training.runner import attempt, solve
-from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
+from widemargin.training.task import BatchForm, BinaryModel, BinaryTask
 
 # A ν that had to be raised ends within this factor of the least that has a solution.
 _NEAR_LEAST = 1.05
 
 
 @dataclass(frozen=True)
-class NuClassification(SingleProblem):
+class NuClassification:
     """The soft margin at whichever C puts a share ν of the weight, at most, inside the margin.
 
     Too small a ν lets the reduced hulls overlap. The only optimum is then w = 0, which is of no use, so ν is raised.
@@ -29,20 +29,18 @@ class NuClassification(SingleProblem):
     nu: float
     fit_intercept = True
 
-    def problem(self, task: BinaryTask) -> Problem:
-        return _hulls(task, self.nu)
-
-    def read(self, task: BinaryTask, solution: Solution) -> BinaryModel:
-        return _read_margin(task, solution, self.nu)
+    @property
+    def batch_form(self) -> BatchForm:
+        return BatchForm(2, self.nu)
 
     def fit(self, task: BinaryTask) -> BinaryModel:
         total = task.weights.sum()
         largest = float(2 * min(task.weights[task.targets > 0].sum(), task.weights[task.targets < 0].sum()) / total)
-        solution = attempt(task, self.problem(task))
+        solution = attempt(task, _hulls(task, self.nu))
         if solution is None or (hulls_overlap(solution) and task.has_few_columns):
             fitted = nu_linear.fit_margin(task, self.nu, largest, _NEAR_LEAST)
         elif not hulls_overlap(solution):
-            fitted = self.read(task, solution)
+            fitted = _read_margin(task, solution, self.nu)
         elif _is_reversed(task, solution):
             return _without_margin(task, solution, self.nu)
         else:

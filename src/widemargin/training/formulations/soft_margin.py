@@ -11,7 +11,7 @@ from widemargin.solvers.kernel.problem import Problem, Solution, signed_bounds
 from widemargin.training.binary_model import binary_model
 from widemargin.training.formulations.degeneracy import as_degenerate, follows_targets, solution_beats_constant
 from widemargin.training.runner import solve
-from widemargin.training.task import BinaryModel, BinaryTask, SingleProblem
+from widemargin.training.task import BatchForm, BinaryModel, BinaryTask
 
 # A search for C multiplies it by the first of these, up to the second many times, until it has a bracket.
 C_STRIDE, MOST_STRIDES = 8.0, 60
@@ -23,11 +23,15 @@ def first_C(weights: Vector, kernel_size: float) -> float:
 
 
 @dataclass(frozen=True)
-class SoftMargin(SingleProblem):
+class SoftMargin:
     """Minimise ½‖w‖² + C·Σ weightᵢ·max(0, 1 − yᵢ f(xᵢ)), through its dual in βᵢ = yᵢαᵢ."""
 
     C: float
     fit_intercept: bool = True
+
+    @property
+    def batch_form(self) -> BatchForm | None:
+        return BatchForm(1, self.C) if self.fit_intercept else None
 
     def problem(self, task: BinaryTask) -> Problem:
         bounds, start = signed_bounds(task.targets, self.C * task.weights), np.zeros(len(task.rows))

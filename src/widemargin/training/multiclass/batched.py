@@ -1,92 +1,67 @@
-"""Fit the small class pairs in batches, each of which shares one Gram matrix."""
+"""Fit class pairs in batches, and accept the models that are clearly solved."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from widemargin.operators.protocol import Kernel
+from widemargin.runtime.arrays import Array
 from widemargin.runtime.job import Job
-from widemargin.runtime.sizes import SMALL
-from widemargin.solvers.kernel.batch import Batch
-from widemargin.solvers.kernel.problem import Solution
-from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.routes import is_batched
-from widemargin.training.runner import from_guess
-from widemargin.training.task import BinaryModel, BinaryTask, Formulation, SingleProblem
+from widemargin.solvers.kernel.audit import measured_rounding
+from widemargin.solvers.kernel.batch import ENDING, NORM, PRIMAL, ROUTE, STEPS, VIOLATION, Series
+from widemargin.solvers.kernel.in_memory import LACKS_PRECISION, SOLVED
+from widemargin.solvers.report import blank_report
+from widemargin.training.multiclass.batches import NO_COSTS, NO_TABLE, Batches, Round
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.task import BatchForm
 
-_GROUP_CLASSES = 32  # So that a batch ends within a tenth of a second, which is how soon `max_time` is seen.
+_SOLVED, _STOPPED = blank_report("converged", ROUTE), blank_report("max_iter", ROUTE)
+_LEAST_MARGIN = 2  # Of the allowance over the errors in the audit.
+
+
+def first_round(
+    problems: OneVsOne, forms: Sequence[BatchForm], guess: Array | None, beta: Array, results: Array
+) -> Round:
+    """The round that fills `beta` with a table for each form."""
+    settings, start = np.array([float(form.setting) for form in forms]), NO_TABLE if guess is None else guess
+    return Round(
+        Series(problems.member_weights[None], settings, forms[0].groups, NO_COSTS, start, beta, NO_TABLE), results
+    )
 
 
 def fit_batches(
-    problems: OneVsOne,
-    kernel: Kernel,
-    formulations: Sequence[Formulation],
-    job: Job,
-    guesses: Sequence[Coefficients] | None,
-) -> dict[int, list[BinaryModel]]:
-    """For each pair that a batch took and had time for, its model under each formulation, on the merged rows."""
-    batchable = [each for each in formulations if isinstance(each, SingleProblem) and each.fit_intercept]
-    if len(batchable) < len(formulations) or not (batches := _batches(problems, kernel)):
-        return {}
-    fitted: dict[int, list[BinaryModel]] = {}
-    work = [size**2 for size in problems.pair_sizes]
-    all_work = sum(work)
-
-    def run(positions: list[int]) -> None:
-        if job.out_of_time():  # The general solver makes a usable model in one round.
-            return
-        share = job.part(sum(map(work.__getitem__, positions)) / all_work)
-        unseen = share.part(0.0)
-        tasks = [
-            problems.task(position, kernel, unseen, guesses[position] if guesses else None) for position in positions
-        ]
-        paths = zip(positions, _fit_batch(problems, tasks, batchable, unseen), strict=True)
-        fitted.update((position, models) for position, models in paths if len(models) == len(formulations))
-        share.progress(1.0)
-
-    job.threads.side_by_side(run, batches)
-    return fitted
+    problems: OneVsOne, kernel: Kernel, batches: Batches, rounds: list[Round], path: Sequence[PairModels], job: Job
+) -> None:
+    """Finish each of the `path`'s models where the first of the rounds settles it."""
+    batches.solve(rounds, job)
+    results, series, max_iter = rounds[0].results, rounds[0].series, problems.data.settings.max_iter
+    is_audited = batches.in_float32.any()
+    if is_audited and not _passes_audit(problems, kernel, batches, results, series.beta):
+        doubtful = batches.in_float32.copy()
+        results[:, ENDING, doubtful] = LACKS_PRECISION
+        batches.solve_again(doubtful, rounds, job)
+    for models, result in zip(path, results, strict=True):
+        outcomes = [(_SOLVED, is_solved := result[ENDING] == SOLVED)]
+        if max_iter and series.groups == 1:  # A ν model may have no margin yet to be scaled by.
+            is_short = ~is_solved & (result[VIOLATION] > problems.data.settings.tol)
+            outcomes.append((_STOPPED, (result[STEPS] >= max_iter) & is_short & np.isfinite(result[PRIMAL])))
+        for like, chosen in outcomes:
+            if is_audited:
+                models.finish(chosen & batches.in_float32, replace(like, verified="audit"))
+            models.finish(chosen & ~batches.in_float32, like)
+        models.is_centred[:] = models.is_done
 
 
-def _batches(problems: OneVsOne, kernel: Kernel) -> list[list[int]]:
-    """The positions of each batch's pairs."""
-    counts, thresholds = problems.class_sizes, problems.data.thresholds
-    taken = {size for size in set(problems.pair_sizes) if is_batched(size, kernel.location, thresholds)}
-    if problems.classes is None or not taken:
-        return []
-    small = [count * (count < max(taken)) for count in counts]
-    # Classes that do not fit one matrix are cut into groups, and each two groups share one.
-    groups = [0] * len(counts)
-    if sum(small) > thresholds.blocks.one_block or len(counts) > 2 * _GROUP_CLASSES:
-        groups = (np.cumsum(np.maximum(small, SMALL // _GROUP_CLASSES)) // SMALL).tolist()
-    batches: dict[tuple[int, int], list[int]] = {}
-    for position, (first, second) in enumerate(problems.pairs):
-        if counts[first] and counts[second] and counts[first] + counts[second] in taken:
-            batches.setdefault((groups[first], groups[second]), []).append(position)
-    return list(batches.values())
-
-
-def _fit_batch(
-    problems: OneVsOne, tasks: list[BinaryTask], formulations: Iterable[SingleProblem], job: Job
-) -> list[list[BinaryModel]]:
-    """For each task, its models for as long as there was time. Each starts from the one before."""
-    batch = Batch(tasks[0].kernel, [task.rows for task in tasks])
-    paths: list[list[BinaryModel]] = [[] for _ in tasks]
-    for step, formulation in enumerate(formulations):
-        if step:
-            tasks = [task.following(path[-1]) for task, path in zip(tasks, paths, strict=True)]
-        posed = [from_guess(task, formulation.problem(task)) for task in tasks]
-        for task, solution, path in zip(tasks, batch.solve(posed, problems.data.settings, job), paths, strict=True):
-            if solution.report.status == "converged":
-                path.append(formulation.read(task, solution))
-            elif problems.too_late(job):
-                return paths
-            else:
-                path.append(problems.solve(formulation, _continued(task, solution)))
-    return paths
-
-
-def _continued(task: BinaryTask, unfinished: Solution) -> BinaryTask:
-    task.steps.spend(unfinished.report.iterations, unfinished.report.route)
-    return replace(task, guess=unfinished.beta if np.isfinite(unfinished.beta).all() else None)
+def _passes_audit(problems: OneVsOne, kernel: Kernel, batches: Batches, results: Array, beta: Array) -> bool:
+    """Whether a few of the pairs that were solved in float32 show rounding errors well within their allowance."""
+    solved = np.flatnonzero(batches.in_float32 & (results[:, ENDING] == SOLVED).any(axis=0))
+    if not len(solved):
+        return True
+    # The largest coefficients and the farthest row make the largest errors.
+    largest = solved[results[-1, NORM, solved].argmax()]
+    farthest = problems.labels[problems.members[kernel.rounding_scales()[1][problems.members].argmax()]]
+    has_farthest = (problems.pairs[0][solved] == farthest) | (problems.pairs[1][solved] == farthest)
+    models = (problems.take_pair(beta[-1], position) for position in {largest, solved[has_farthest.argmax()]})
+    return all(_LEAST_MARGIN * measured_rounding(kernel, *model) <= batches.rounding for model in models)

@@ -1,46 +1,73 @@
 """Fit all the problems of a kernel model. `fit`, `svc_path` and calibration all go through here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Protocol
+
+import numpy as np
 
 from widemargin.operators.protocol import Kernel
+from widemargin.runtime.arrays import Array
 from widemargin.runtime.job import Job
-from widemargin.training.multiclass.batched import fit_batches
+from widemargin.solvers.kernel.batch import ROUTE, VIOLATION
+from widemargin.training.multiclass.batched import first_round, fit_batches
+from widemargin.training.multiclass.batches import Batches, Round
 from widemargin.training.multiclass.centroids import complete
-from widemargin.training.multiclass.one_vs_one import Coefficients, OneVsOne
-from widemargin.training.task import BinaryModel, BinaryTask, Formulation
+from widemargin.training.multiclass.one_vs_one import OneVsOne
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.task import BinaryTask, Formulation
 
-# Given a pair's position, its task and its model, while its kernel values are still at hand.
-FollowUp = Callable[[int, BinaryTask, BinaryModel], None]
+
+class FollowUp(Protocol):
+    """Further problems on each pair's rows, to be solved while its kernel values are still at hand."""
+
+    def round(self, models: PairModels) -> Round:
+        """For pairs in batches, after the round that fills in these models."""
+
+    def unfinished(self) -> Array:
+        """Whether each pair is still to be done."""
+
+    def fit_alone(self, position: int, task: BinaryTask, models: PairModels) -> None: ...
 
 
 def fit_path(
     problems: OneVsOne,
     formulations: Sequence[Formulation],
     job: Job,
-    guesses: Sequence[Coefficients] | None = None,
+    guess: Array | None = None,
     follow_ups: Sequence[FollowUp] = (),
-) -> list[list[BinaryModel]]:
-    """For each formulation, the model of each pair. Each starts from the one before, and may have a follow-up."""
-    kernel = problems.open(job)
-    by_pair = fit_batches(problems, kernel, formulations, job.part(0.0) if follow_ups else job, guesses)
+) -> tuple[list[PairModels], Kernel]:
+    """For each formulation, the model of each pair. Each starts from the one before, and may have a follow-up.
+
+    `guess` is a table of coefficients for the first to start from.
+    """
+    kernel, beta = problems.open(job), problems.blank_tables(len(formulations))
+    results = np.zeros((len(beta), VIOLATION + 1, len(problems.pair_sizes)))
+    path = [PairModels(problems, *arrays) for arrays in zip(beta, results, strict=True)]
+    forms = [form for each in formulations if (form := getattr(each, "batch_form", None))]
+    if len(forms) == len(formulations) and (batches := Batches(problems, kernel)).is_taken.any():
+        others = [follow_up.round(models) for follow_up, models in zip(follow_ups, path, strict=False)]
+        fit_batches(problems, kernel, batches, [first_round(problems, forms, guess, beta, results), *others], path, job)
+    # A follow-up of a model that has yet to be finished must be made again.
+    lacks_follow_up = [each.unfinished() | ~models.is_done for each, models in zip(follow_ups, path, strict=False)]
 
     def work(position: int, own_kernel: Kernel, share: Job) -> None:
         part = 1 / (len(formulations) + len(follow_ups))
-        task = problems.task(position, own_kernel, share.part(part), guesses[position] if guesses else None)
-        if position not in by_pair:
-            models = [problems.solve(formulations[0], task)]
-            for formulation in formulations[1:]:
-                models.append(problems.solve(formulation, task.following(models[-1], share.part(part))))
-            by_pair[position] = models
-        for follow_up, model in zip(follow_ups, by_pair[position], strict=False):
-            follow_up(position, task, model)
+        for step, (formulation, models) in enumerate(zip(formulations, path, strict=True)):
+            if not models.is_done[position]:
+                steps = int(models.steps[position])
+                start = beta[step] if steps else beta[step - 1] if step else guess
+                task = problems.task(position, own_kernel, share.part(part), start)
+                task.steps.spend(steps, ROUTE if steps else ())
+                models.put(position, task, problems.solve(formulation, task))
+        for follow_up, models, lacks in zip(follow_ups, path, lacks_follow_up, strict=False):
+            if lacks[position]:
+                follow_up.fit_alone(position, problems.task(position, own_kernel, share.part(part)), models)
+        for models in path:
+            models.drop_arrays(position)
         share.progress(1.0)
 
-    positions = range(len(problems.pairs))
-    if unfinished := [position for position in positions if follow_ups or position not in by_pair]:
-        problems.each(kernel, job, work, unfinished)
-    path = []
-    for step, formulation in enumerate(formulations):
-        found = [problems.on_original_rows(by_pair[place][step]) if place in by_pair else None for place in positions]
-        path.append(complete(problems, found, formulation, job))
-    return path
+    is_left = np.any([~models.is_done for models in path] + lacks_follow_up, axis=0)
+    problems.each(kernel, job, work, is_left.nonzero()[0])
+    for formulation, models in zip(formulations, path, strict=True):
+        complete(problems, models, formulation, kernel, job)
+    return path, kernel

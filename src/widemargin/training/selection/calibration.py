@@ -1,21 +1,22 @@
 """Fit a classifier together with each pair's sigmoid, on scores from folds that start at the full solution."""
 
 import math
-from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import numpy as np
 
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.job import Job, Overdue
 from widemargin.runtime.sizes import SMALL
+from widemargin.solvers.kernel.batch import ENDING, Series
+from widemargin.solvers.kernel.in_memory import LACKS_STEPS, SOLVED
+from widemargin.training.multiclass.batches import NO_TABLES, Round, fold_results
 from widemargin.training.multiclass.one_vs_one import OneVsOne
-from widemargin.training.selection.fold_path import FoldModels, ParameterPath, fit_fold_path
+from widemargin.training.multiclass.pair_models import PairModels
+from widemargin.training.selection.fold_path import FoldModels, ParameterPath, Seed, fit_fold_path
 from widemargin.training.selection.folds import Fold, fold_weights
-from widemargin.training.selection.held_out import HeldOutScores
-from widemargin.training.selection.platt import fit_sigmoid
-from widemargin.training.task import BinaryModel, BinaryTask, Formulation
+from widemargin.training.selection.platt import fit_sigmoids
+from widemargin.training.task import BinaryTask, Formulation
 
 _FOLDS = 5
 # A sigmoid has two parameters, so folds stop once every class has had about this many distinct rows held out.
@@ -23,46 +24,72 @@ _ENOUGH_ROWS = 650
 # A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
 _FOLD_TOLERANCE = 0.03
 _USUAL_SLOPE = -2.0  # For a fit with no time left to calibrate: a row on the margin is then 88% sure.
+_WORK_A_SCORE = 5000  # Fitting a sigmoid, in multiply-adds.
 
 
 class Calibration:
-    """One model's folds, gathered pair by pair. Class weights shape the boundary but not the probabilities."""
+    """The `driver.FollowUp` that fits one model's folds. Class weights shape the boundary, not the probabilities."""
 
     def __init__(self, problems: OneVsOne, formulation: Formulation, with_offset: bool) -> None:
         self._problems, self._with_offset = problems, with_offset
         self._fit_intercept = getattr(formulation, "fit_intercept", True)
-        self._folds = _folds(problems)
-        self._weights = fold_weights(problems, self._folds)
-        self._fold_models: dict[int, FoldModels] = {}
+        self._weights, tol = fold_weights(problems, _folds(problems)), problems.data.settings.tol
+        self._tol = max(tol, _FOLD_TOLERANCE) if problems.data.distinct_rows > SMALL else tol
+        self._held_out = np.full_like(problems.blank_tables(1)[0], np.nan)
+        """A table of each row's score in each of its pairs, by the fold that holds it out. NaN where there is none."""
+        self._results = fold_results(len(self._weights), len(problems.pair_sizes))
 
-    def fit_folds(self, position: int, task: BinaryTask, fitted: BinaryModel) -> None:
-        """The follow-up to a pair's own fit."""
-        if task.data.distinct_rows > SMALL:
-            task = task.with_tol(max(task.data.settings.tol, _FOLD_TOLERANCE))
-        path = ParameterPath(np.array([_equivalent_cost(task, fitted)]), fit_intercept=self._fit_intercept)
+    def round(self, models: PairModels) -> Round:
+        """Folds use the C whose soft margin is the model, because a ν or a budget may be infeasible on a fold."""
+        series = Series(self._weights, np.ones(1), 1, models.costs, models.beta, NO_TABLES, self._held_out)
+        return Round(series, self._results, self._tol)
+
+    def unfinished(self) -> Array:
+        return (self._results[:, ENDING] != SOLVED).any(axis=0)  # type: ignore[no-any-return]
+
+    def fit_alone(self, position: int, task: BinaryTask, models: PairModels) -> None:
+        problems, (_, beta) = self._problems, self._problems.take_pair(models.beta, position)
+        self._results[:, ENDING, position] = LACKS_STEPS
+        cost = float(models.costs[position]) or 1.0
+        cost = cost if math.isfinite(cost) else 10 * float((np.abs(beta) / task.weights).max())
+        path, weights = (
+            ParameterPath(np.array([cost]), None, self._fit_intercept),
+            self._weights[:, problems.places[task.rows]],
+        )
         with suppress(Overdue):
-            weights = self._weights[:, task.rows]
-            self._fold_models[position] = fit_fold_path(replace(task, guess=None), weights, path, fitted)
+            seed = Seed(beta, models.alone[position].scores if position in models.alone else None)
+            fold_models = fit_fold_path(task.with_tol(self._tol), weights, path, seed)
+            problems.put_pair(self._held_out, position, _held_out_scores(task, weights, fold_models))
+            self._results[:, ENDING, position] = SOLVED
 
-    def finish(self, models: list[BinaryModel], job: Job) -> tuple[list[BinaryModel], Vector, Vector]:
-        """The models, which say so if time ran out, and each pair's A and B."""
-        if len(self._fold_models) == len(models):
-            in_order = [self._fold_models[position] for position in range(len(models))]
-            with suppress(Overdue):
-                held_out = HeldOutScores(self._problems, in_order, 1, job)
-                sigmoids = _sigmoids(self._problems, self._folds, held_out, self._with_offset, job)
-                return models, sigmoids[:, 0].copy(), sigmoids[:, 1].copy()
-        first = replace(models[0], report=replace(models[0].report, status="max_time"))
-        return [first, *models[1:]], np.full(len(models), _USUAL_SLOPE), np.zeros(len(models))
+    def sigmoids(self, job: Job) -> tuple[Vector, Vector, bool]:
+        """Each pair's A and B, and whether there was time to fit them."""
+        problems, count = self._problems, len(self._problems.pair_sizes)
+        slopes, offsets = np.full(count, _USUAL_SLOPE), np.zeros(count)
+        if self.unfinished().any():
+            return slopes, offsets, False
+        weights = problems.merged.gather(
+            np.arange(len(problems.weights)), problems.sample_weights * (problems.weights > 0)
+        )
+        given = self._held_out, weights[problems.members], problems.class_starts, problems.pairs, self._with_offset
+        work = _WORK_A_SCORE * self._held_out.size
+        job.threads.split(lambda *part: fit_sigmoids(*given, slopes, offsets, *part), count, work)
+        lacks_class = (problems.class_sizes[problems.pairs[0]] == 0) | (problems.class_sizes[problems.pairs[1]] == 0)
+        slopes[lacks_class], offsets[lacks_class] = (
+            -30.0,
+            0.0,
+        )  # The score is ±1, and a class with no weight has no chance.
+        return slopes, offsets, True
 
 
-def _equivalent_cost(task: BinaryTask, fitted: BinaryModel) -> float:
-    """The C whose soft margin is this model. Folds use it, because a ν or a budget may be infeasible on a fold."""
-    if not len(fitted.rows):
-        return 1.0
-    weights = task.weights[task.places_of(fitted.rows)]
-    cost = float(fitted.limits[0] / weights[0])
-    return cost if math.isfinite(cost) else 10 * float((np.abs(fitted.beta) / weights).max())
+def _held_out_scores(task: BinaryTask, weights: Array, models: FoldModels) -> Vector:
+    scores = np.full(len(task.rows), np.nan)
+    for fold, is_held_out in enumerate(weights == 0):
+        task.job.abandon_if_overdue()
+        has_both = abs(task.targets @ ~is_held_out) < np.count_nonzero(~is_held_out)
+        if has_both and is_held_out.any():
+            scores[is_held_out] = models.scores(task, fold, is_held_out.nonzero()[0])
+    return scores
 
 
 def _folds(problems: OneVsOne) -> list[Fold]:
@@ -76,34 +103,3 @@ def _folds(problems: OneVsOne) -> list[Fold]:
     fold_of[rows] = dealt[copies]
     needed = min(_FOLDS, len(distinct), max(1, round(_FOLDS * _ENOUGH_ROWS / counts[counts > 0].min())))
     return [Fold(problems.weights * (fold_of != fold), rows[fold_of[rows] == fold]) for fold in range(needed)]
-
-
-def _sigmoids(problems: OneVsOne, folds: Sequence[Fold], held_out: HeldOutScores, with_offset: bool, job: Job) -> Array:
-    labels, weights, classes = problems.targets, problems.sample_weights, len(problems.classes or ())
-    pair_of = np.zeros((classes, classes), np.int64)
-    pair_of[np.triu_indices(classes, 1)] = np.arange(len(problems.pairs))
-    pair_of += pair_of.T
-    # against[row, other] is the row's score in its own class's pair with `other`; NaN where there is none.
-    against = np.full((len(labels), classes), np.nan)
-    for number, fold in enumerate(folds):
-        rows, done = fold.held_out, 0
-
-        def own_pairs(scores: Array, rows: Indices = rows) -> Array:
-            nonlocal done
-            part, done = rows[done : done + scores.shape[1]], done + scores.shape[1]
-            return scores[pair_of[labels[part]], np.arange(len(part))[:, None]]
-
-        against[rows] = held_out.scores(number, rows, own_pairs, None)[0]
-        trained = np.bincount(labels, fold.weights, classes) > 0
-        against[rows] = np.where(trained & trained[labels[rows], None], against[rows], np.nan)
-    members = [np.flatnonzero(labels == label) for label in range(classes)]
-    sigmoids = np.empty((len(problems.pairs), 2))
-    for position, (first, second) in enumerate(problems.pairs):
-        job.abandon_if_overdue()
-        rows = np.concatenate([members[first], members[second]])
-        scores = np.concatenate([against[members[first], second], against[members[second], first]])
-        rows, scores = rows[~np.isnan(scores)], scores[~np.isnan(scores)]
-        sigmoids[position] = fit_sigmoid(scores, np.where(labels[rows] == first, 1.0, -1.0), weights[rows], with_offset)
-        if not (problems.weights[members[first]].any() and problems.weights[members[second]].any()):
-            sigmoids[position] = -30.0, 0.0  # The score is ±1, and a class with no weight has no chance.
-    return sigmoids

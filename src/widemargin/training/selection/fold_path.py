@@ -1,8 +1,8 @@
 """Many C problems on one class pair's rows: every fold at every setting, each started from the nearest one solved."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from widemargin.operators.kernel.gram import SOLVER_BYTES
 from widemargin.operators.kernel.shared_gram import serves_one_thread
 from widemargin.operators.protocol import ROUNDING
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
-from widemargin.solvers.kernel.in_memory import Accuracy
+from widemargin.solvers.kernel.in_memory import LIKELY_ERROR, Accuracy
 from widemargin.solvers.kernel.path import Problems, solve_path
 from widemargin.solvers.kernel.problem import Kind, Problem, signed_bounds
 from widemargin.solvers.kernel.products import Scores
@@ -22,8 +22,6 @@ from widemargin.training.binary_model import binary_model
 from widemargin.training.routes import shares_gram
 from widemargin.training.runner import solve
 from widemargin.training.task import BinaryModel, BinaryTask
-
-_LIKELY_ERROR = 0.25  # Of its allowance. A fold's model is not certified, so the likely error is the one that counts.
 
 
 @dataclass(frozen=True)
@@ -36,21 +34,43 @@ class ParameterPath:
     fit_intercept: bool = True
 
 
+class Seed(NamedTuple):
+    """A model of all of a task's rows."""
+
+    beta: Vector
+    scores: Vector | None
+    """Σ beta·K at each row, if it is known."""
+
+
 @dataclass(frozen=True)
 class FoldModels:
-    """The models of some folds, the settings of one fold after another. Each entry is one model's coefficient."""
+    """The models of some folds, the settings of one fold after another."""
 
-    models: Indices
-    rows: Indices
-    beta: Vector
+    beta: Array
+    """Shaped (models, the task's rows)."""
     intercepts: Vector
     coefs: dict[int, Vector]
     """Each model's w, for dense linear data."""
     unfinished: list[Report]
+    sums: Array | None
+    """Σ beta·K, shaped like `beta`, where the folds shared a Gram matrix."""
+
+    def scores(self, task: BinaryTask, model: int, places: Indices) -> Vector:
+        """One model's scores on some of the task's rows."""
+        if self.sums is not None:
+            sums = self.sums[model, places]
+        elif model in self.coefs:
+            sums = task.data.handle.take(task.rows[places]) @ self.coefs[model]
+        else:
+            kernel, (row_scales, scales) = task.kernel, task.kernel.rounding_scales()
+            error = ROUNDING[4] * np.linalg.norm(self.beta[model] * scales[task.rows]) * row_scales[task.rows].max()
+            kernel = kernel if error <= task.data.settings.aim else kernel.in_float64()
+            sums = Scores(kernel, task.rows[places], False)(task.rows, self.beta[model])
+        return sums + self.intercepts[model]  # type: ignore[no-any-return]
 
 
-def fit_fold_path(task: BinaryTask, weights: Array, path: ParameterPath, seed: BinaryModel | None = None) -> FoldModels:
-    """`weights` has a row for each fold. Each fold starts from `seed`, a model of all the task's rows."""
+def fit_fold_path(task: BinaryTask, weights: Array, path: ParameterPath, seed: Seed | None = None) -> FoldModels:
+    """`weights` has a row for each fold. Each fold starts from `seed`."""
     task.job.abandon_if_overdue()
     solver = _FoldSolver(task, path, len(weights) * len(path.costs))
     if seed is not None:
@@ -66,12 +86,14 @@ def fit_fold_path(task: BinaryTask, weights: Array, path: ParameterPath, seed: B
 
 
 def _joined(parts: Sequence[FoldModels]) -> FoldModels:
-    arrays = (
-        np.concatenate([getattr(part, name) for part in parts]) for name in ("models", "rows", "beta", "intercepts")
+    beta, intercepts = (
+        np.concatenate([part.beta for part in parts]),
+        np.concatenate([part.intercepts for part in parts]),
     )
-    models, rows, beta, intercepts = arrays
     coefs = {model: coef for part in parts for model, coef in part.coefs.items()}
-    return FoldModels(models, rows, beta, intercepts, coefs, [report for part in parts for report in part.unfinished])
+    sums = [part.sums for part in parts if part.sums is not None]
+    unfinished = [report for part in parts for report in part.unfinished]
+    return FoldModels(beta, intercepts, coefs, unfinished, np.concatenate(sums) if sums else None)
 
 
 class _FoldSolver:
@@ -88,12 +110,12 @@ class _FoldSolver:
         pays = shares_gram(size, models, self._linear_kernel, task.data.thresholds)
         self.gram = kernel.block(self._rows) if size and path.fit_intercept and has_room and pays else None
         row_scales, self._scales = (scales[self._rows] for scales in kernel.rounding_scales())
-        noise = _LIKELY_ERROR * ROUNDING[kernel.dtype.itemsize] * float(row_scales.sum()) / max(size, 1)
-        self._accuracy = Accuracy(settings.tol, settings.aim, math.inf, noise)
+        noise = LIKELY_ERROR * ROUNDING[kernel.dtype.itemsize] * float(row_scales.sum()) / max(size, 1)
+        self._accuracy = Accuracy(settings.tol, settings.aim, noise)
         self._seed = np.zeros((2, size))
 
-    def start_from(self, seed: BinaryModel) -> None:
-        self._seed[0, self._task.places_of(seed.rows)] = seed.beta
+    def start_from(self, seed: Seed) -> None:
+        self._seed[0] = seed.beta
         if seed.scores is not None and self.gram is None:
             self._seed[1] = seed.scores
         elif not self._linear_kernel:
@@ -125,9 +147,8 @@ class _FoldSolver:
                     unfinished.append(fitted.report)
             k += 1
         beta = problems.beta[1:] if self._copies == 1 else problems.beta[1:, :count] + problems.beta[1:, count:]
-        models, places = np.divmod(np.flatnonzero(beta != 0), max(count, 1))
-        rows, intercepts = self._task.rows[places], problems.intercepts[1:]
-        return FoldModels(first + models, rows, beta[models, places], intercepts, coefs, unfinished)
+        sums = None if self.gram is None else problems.scores[1:, :count]
+        return FoldModels(beta, problems.intercepts[1:], coefs, unfinished, sums)
 
     def _pose(self, weights: Array) -> Problems:
         costs, epsilons, size = self._path.costs, self._path.epsilons, len(self._rows)

@@ -4,28 +4,62 @@ import math
 
 import numpy as np
 
-from widemargin.runtime.arrays import Vector
-from widemargin.runtime.jit import jit
-
-
-def fit_sigmoid(scores: Vector, signs: Vector, weights: Vector, with_offset: bool) -> tuple[float, float]:
-    """(A, B) by weighted maximum likelihood on Platt's smoothed targets, with the slope kept positive."""
-    total, positive = float(weights.sum()), float(weights[signs > 0].sum())
-    if not total:
-        return -1.0, 0.0
-    targets = np.where(signs > 0, (positive + 1) / (positive + 2), 1 / (total - positive + 2))
-    centre = float(weights @ scores) / total if with_offset else 0.0
-    spread = max(math.sqrt(float(weights @ (scores - centre) ** 2) / total), 1e-9)
-    standard = (scores - centre) / spread
-    slope, offset = _logistic(standard, targets, weights, 0.0, True, with_offset)
-    # Few rows or no signal can give a slope of either sign. One within its standard error of zero fits as well.
-    least = min(1 / math.sqrt(total), spread)
-    if slope < least:
-        slope, offset = _logistic(standard, targets, weights, least, False, with_offset)
-    return -slope / spread, slope * centre / spread - offset
+from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.jit import inlined, jit, specialised
 
 
 @jit
+def fit_sigmoids(
+    held_out: Array,
+    weights: Vector,
+    starts: Indices,
+    pairs: tuple[Indices, Indices],
+    with_offset: bool,
+    slopes: Vector,
+    offsets: Vector,
+    first: int,
+    last: int,
+) -> None:
+    """For some class pairs, from a table of scores that is laid out like their coefficients. NaN is no score."""
+    scores, signs, kept = np.empty(len(weights)), np.empty(len(weights)), np.empty(len(weights))
+    for pair in range(first, last):
+        a, b, count = pairs[0][pair], pairs[1][pair], 0
+        for label, against, sign in (a, b - 1, 1.0), (b, a, -1.0):
+            for row in range(starts[label], starts[label + 1]):
+                if abs(held_out[against, row]) < math.inf:
+                    scores[count], signs[count], kept[count] = held_out[against, row], sign, weights[row]
+                    count += 1
+        slopes[pair], offsets[pair] = _fit_sigmoid(scores[:count], signs[:count], kept[:count], with_offset)
+
+
+@specialised
+def _fit_sigmoid(scores: Vector, signs: Vector, weights: Vector, with_offset: bool) -> tuple[float, float]:
+    """(A, B) by weighted maximum likelihood on Platt's smoothed targets, with the slope kept positive.
+
+    The scores are standardised in place, and the signs become the targets.
+    """
+    total = positive = centre = spread = 0.0
+    for i in range(len(scores)):
+        total, positive = total + weights[i], positive + weights[i] * (signs[i] > 0)
+        centre += weights[i] * scores[i] * with_offset
+    if not total:
+        return -1.0, 0.0
+    centre /= total
+    for i in range(len(scores)):
+        spread += weights[i] * (scores[i] - centre) ** 2
+    spread = max(math.sqrt(spread / total), 1e-9)
+    for i in range(len(scores)):
+        scores[i] = (scores[i] - centre) / spread
+        signs[i] = (positive + 1) / (positive + 2) if signs[i] > 0 else 1 / (total - positive + 2)
+    # Few rows or no signal can give a slope of either sign. One within its standard error of zero fits as well.
+    slope, offset, least = 0.0, 0.0, min(1 / math.sqrt(total), spread)
+    for fit_slope in True, False:
+        if slope < least:
+            slope, offset = _logistic(scores, signs, weights, 0.0 if fit_slope else least, fit_slope, with_offset)
+    return -slope / spread, slope * centre / spread - offset
+
+
+@inlined
 def _logistic(
     x: Vector, targets: Vector, weights: Vector, slope: float, fit_slope: bool, fit_offset: bool
 ) -> tuple[float, float]:
