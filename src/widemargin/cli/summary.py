@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.operators.kernel.functions import WITHOUT_GAMMA
 from widemargin.tables.model import PreparedModel
 from widemargin.tables.schema import Column, Schema, SparseSchema
 from widemargin.tables.scores import METRICS
@@ -45,7 +46,7 @@ def _parameters(estimator: Any, target_spread: float) -> dict[str, Any]:
     names = ["C", "nu", "budget", "epsilon", "loss", "penalty"]
     names += {"poly": ["degree", "coef0"], "sigmoid": ["coef0"]}.get(kernel, [])
     parameters = {"kernel": kernel} | {name: given[name] for name in names if given.get(name) is not None}
-    if kernel not in ("linear", "precomputed"):
+    if kernel not in (*WITHOUT_GAMMA, "precomputed"):
         parameters["gamma"] = float(estimator.gamma_)
     if "epsilon" in parameters:
         parameters["epsilon"] *= target_spread

@@ -21,7 +21,7 @@ from widemargin.model.kernel_choice import KernelChoice
 from widemargin.model.probabilities import Sigmoids
 from widemargin.model.scorer import Scorer
 from widemargin.model.votes import one_class_wins_all
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.sizes import PIECE_VALUES
 from widemargin.runtime.threads import Threads
 
@@ -35,7 +35,7 @@ class DecisionFunction:
 
     kernel: KernelChoice
     vectors: Any
-    """The support vectors, grouped by class. Empty with a precomputed kernel."""
+    """The support vectors, grouped by class. Dense ones keep their type. Empty with a precomputed kernel."""
     support: Indices
     """Each vector's place among the training rows."""
     n_support: Indices
@@ -76,6 +76,11 @@ class DecisionFunction:
     def coefficients(self) -> Any:
         """β by pair: a CSC array with a row for each vector and a column for each pair."""
         return by_pair(self.dual_coef, self.n_support)
+
+    @cached_property
+    def float64_vectors(self) -> Matrix:
+        """Read-only where it is a copy, as a change to it would be lost."""
+        return self.vectors if self.vectors.dtype == np.float64 else frozen(self.vectors.astype(np.float64))
 
     @cached_property
     def hyperplanes(self) -> Matrix:

@@ -12,7 +12,8 @@ from widemargin.model import many_pairs
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import ExactValues, Expansion, Settled
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, as_floats
+from widemargin.runtime.compression import compressed, is_mostly_zeros
 from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.sizes import CACHED_VALUES, PIECE_VALUES
 from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns
@@ -50,14 +51,17 @@ class Scorer:
         return self._weights()
 
     @property
-    def _contiguous_vectors(self) -> Matrix:
-        return (
-            sparse.csr_array(self._vectors) if sparse.issparse(self._vectors) else np.ascontiguousarray(self._vectors)
-        )
+    def _vectors_to_pack(self) -> Matrix:
+        if sparse.issparse(self._vectors):
+            return sparse.csr_array(self._vectors)
+        vectors = np.ascontiguousarray(self._vectors)
+        if self._choice.device != "cpu":
+            return as_floats(vectors)
+        return compressed(vectors, Threads()) if vectors.size > CACHED_VALUES and is_mostly_zeros(vectors) else vectors
 
     @cached_property
     def _expansion(self) -> "Expansion | GpuExpansion":
-        given = self._contiguous_vectors, self.weights, self._choice.function(), Threads()
+        given = self._vectors_to_pack, self.weights, self._choice.function(), Threads()
         if self._choice.device == "cpu":
             return Expansion(*given, self._settled)
         try:
@@ -114,7 +118,7 @@ class Scorer:
 
     @cached_property
     def _exact_values(self) -> ExactValues:
-        return ExactValues(self._contiguous_vectors, self._choice.function())
+        return ExactValues(self._vectors_to_pack, self._choice.function())
 
     def _values(self, X: Any, threads: Threads) -> Array:
         """K[vectors, X], as a block."""

@@ -8,10 +8,16 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 Vector: TypeAlias = NDArray[np.float64]
 Indices: TypeAlias = NDArray[np.int64]
-# Validated rows: a C-ordered float32 or float64 array, or a canonical CSR array. SciPy ships no types.
+# Validated rows: a C-ordered array of floats or of 8-bit integers, or a canonical CSR array of floats.
+# SciPy ships no types.
 Matrix: TypeAlias = Any
 
 EPSILON = float(np.finfo(np.float64).eps)
+
+
+def as_floats(X: Matrix) -> Matrix:
+    """The same rows, or a float32 copy of 8-bit ones."""
+    return X if X.dtype.kind == "f" else X.astype(np.float32)
 
 
 def frozen(array: Array) -> Array:

@@ -56,7 +56,7 @@ def _operation(definition: Callable[..., Any]) -> Callable[..., Any]:
 @register_jitable  # type: ignore[untyped-decorator]
 def aligned(size: int, dtype: Any) -> Array:
     """An uninitialised array that starts on a cache line: a vector that straddles two takes twice as long to load."""
-    spare = np.empty(size + 16, dtype)
+    spare = np.empty(size + 64, dtype)
     skip = (64 - np.int64(spare.ctypes.data) % 64) % 64 // spare.itemsize
     return spare[skip : skip + size]
 
@@ -233,6 +233,47 @@ def from_integer_bits(_: Any, total: Any) -> Any:
         return builder.sitofp(builder.bitcast(arguments[0], ir.VectorType(_I32, total.count)), arguments[0].type)
 
     return total(total), emit
+
+
+@_operation
+def no_bytes(_: Any, like: Any) -> Any:
+    """A vector of zeros with a byte for each lane of `like`."""
+    lanes = Lanes(types.uint8, like.count)
+    return lanes(like), lambda context, *rest: ir.Constant(context.get_value_type(lanes), None)
+
+
+@_operation
+def add_bytes(_: Any, array: Any, offset: Any, total: Any) -> Any:
+    """Add part of an array of bytes to a vector of them. Sums past 255 wrap around."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _address(context, builder, signature, arguments, arguments[2].type)
+        return builder.add(arguments[2], builder.load(address, align=1))
+
+    return total(array, offset, total), emit
+
+
+@_operation
+def from_bytes(_: Any, total: Any, like: Any) -> Any:
+    return like(total, like), lambda context, builder, _, given: builder.uitofp(given[0], given[1].type)
+
+
+@_operation
+def non_zero_bits(_: Any, array: Any, offset: Any) -> Any:
+    """For 64 values of a contiguous array from a flat offset, a bit that says whether each is not zero."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_data_type(array.dtype), 64)
+        values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
+        compare = builder.fcmp_unordered if isinstance(array.dtype, types.Float) else builder.icmp_unsigned
+        return builder.bitcast(compare("!=", values, ir.Constant(vector, None)), ir.IntType(64))
+
+    return types.uint64(array, offset), emit
+
+
+@_operation
+def count_bits(_: Any, bits: Any) -> Any:
+    return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
 
 
 @_operation

@@ -21,6 +21,8 @@ def resolve_gamma(gamma: str | float, data: DataHandle, weights: Vector) -> floa
 
 def natural_scale(kernel: str, data: DataHandle, weights: Vector) -> float:
     """The gamma at which typical rows are about one kernel length apart. For a linear kernel it is the unit of C."""
+    if kernel == "tanimoto":  # Its values do not depend on the scale.
+        return 1.0
     means, variances = data.moments(column_moments, weights / weights.sum())
     spreads = {"laplacian": np.sqrt(variances), "chi2": np.abs(means), "poly": variances + means**2}
     spread = float(np.sum(spreads.get("poly" if kernel == "sigmoid" else kernel, variances)))

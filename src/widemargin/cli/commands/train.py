@@ -14,7 +14,7 @@ from widemargin.cli.terminal import say, show_json, show_rows, shows_progress
 if TYPE_CHECKING:
     from widemargin.tables.examples import Examples
 
-Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2"]
+Kernel = Literal["rbf", "linear", "poly", "sigmoid", "laplacian", "chi2", "tanimoto"]
 _DATA_SUFFIXES = re.compile(
     r"(\.(csv|tsv|txt|data?|xls.?|ods|parquet|arff|(lib)?svm|gz|bz2|xz|zst|zip))+$", re.IGNORECASE
 )
@@ -100,7 +100,7 @@ def train(
         if report == "-" or Path(report).resolve() == Path(output).resolve():
             raise BadParameter("the report needs a file of its own.", param_hint="--report")
         check_writable(report, data, test)
-    scale = scale and kernel != "chi2"  # That kernel compares counts, which centring would make negative.
+    scale = scale and kernel not in ("chi2", "tanimoto")  # These compare counts, which centring would make negative.
     training_options = TrainingOptions(
         kernel, C, gamma, degree, coef0, epsilon, nu, hard_margin, budget, _class_weights(class_weight),
         probability, tune, scale, max_time, jobs, device,

@@ -8,7 +8,7 @@ Estimator = TypeVar("Estimator", bound=type)
 
 _PARAMETERS = {
     "kernel": (
-        '{"linear", "poly", "rbf", "sigmoid", "laplacian", "chi2", "precomputed"} or callable',
+        '{"linear", "poly", "rbf", "sigmoid", "laplacian", "chi2", "tanimoto", "precomputed"} or callable',
         "A callable takes two sets of rows and returns their kernel matrix.",
     ),
     "degree": ("int", "The power of the polynomial kernel (gamma·x·z + coef0)^degree."),

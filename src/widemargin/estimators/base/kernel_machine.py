@@ -10,7 +10,7 @@ from sklearn import get_config
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
-from widemargin.estimators.base.fitted_attributes import FunctionCache, attributes_of
+from widemargin.estimators.base.fitted_attributes import FunctionCache, attributes_of, fitted_kernel
 from widemargin.estimators.base.on_cluster import placed_for_kernels
 from widemargin.estimators.base.parameters import RULES, Rule, check_parameters, one_of
 from widemargin.estimators.base.rollback import all_or_nothing
@@ -18,7 +18,9 @@ from widemargin.estimators.base.shortfall import warn_of_shortfall
 from widemargin.estimators.base.validation import check_device, check_rows, check_weights
 from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.kernel_choice import KERNEL_NAMES, KernelChoice, count_rows
-from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.operators.kernel.functions import WITHOUT_GAMMA
+from widemargin.runtime.arrays import Array, Indices, Vector, as_floats
+from widemargin.runtime.compression import compressed, is_mostly_zeros
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.sizes import SMALL
@@ -59,7 +61,6 @@ class KernelMachine(Versioned, BaseEstimator):
     device: str
     support_: Array
     n_support_: Array
-    support_vectors_: Any
     dual_coef_: Any
     intercept_: Vector
     gamma_: float
@@ -111,7 +112,9 @@ class KernelMachine(Versioned, BaseEstimator):
         else:
             if sparse.issparse(X) and count <= SMALL and count * X.shape[1] <= _DENSE_UP_TO_VALUES:
                 handle = handle_of(X.toarray())
-            gamma = 0.0 if self.kernel == "linear" else resolve_gamma(self.gamma, handle, weights)
+            elif isinstance(X, np.ndarray) and X.size > _DENSE_UP_TO_VALUES and self._gains_by_sparsity(X):
+                handle = handle_of(compressed(X, job.threads))
+            gamma = 0.0 if self.kernel in WITHOUT_GAMMA else resolve_gamma(self.gamma, handle, weights)
             row_hashes = handle.hashes(job.threads)
         choice = KernelChoice(self.kernel, gamma, self.coef0, self.degree, self.device)
         distinct = int(np.count_nonzero(np.bincount(row_hashes.first_copy, weights)))
@@ -120,6 +123,10 @@ class KernelMachine(Versioned, BaseEstimator):
         settings = Settings(float(self.tol), most_steps, self.shrinking, distinct <= SMALL, limits.blocks)
         data = TrainingSet(handle, choice, row_hashes, settings, cache_bytes(self.cache_size, count), distinct, limits)
         return X, self._problems(data, y, weights)
+
+    def _gains_by_sparsity(self, X: Array) -> bool:
+        """The linear solvers choose their own storage, and a GPU is faster on dense rows."""
+        return self.kernel != "linear" and self.device == "cpu" and is_mostly_zeros(X)
 
     def _calibration(self, problems: OneVsOne) -> Calibration | None:
         return None
@@ -137,7 +144,7 @@ class KernelMachine(Versioned, BaseEstimator):
             return check_rows(self, X, reset=reset)
         if sparse.issparse(X):
             raise TypeError("Sparse precomputed kernels are not supported: pass the matrix as a dense array.")
-        X = check_rows(self, X, reset=reset)
+        X = as_floats(check_rows(self, X, reset=reset))
         if reset and X.shape[0] != X.shape[1]:
             raise ValueError(
                 f"Precomputed matrix must be a square matrix. Input is a {X.shape[0]}x{X.shape[1]} matrix."
@@ -182,6 +189,19 @@ class KernelMachine(Versioned, BaseEstimator):
         """`DecisionFunction.apply` for rows that have yet to be validated."""
         function = self._fitted_function()
         return function.apply(self._checked(X, reset=False), reduce, accuracy, self.n_jobs)
+
+    @property
+    def support_vectors_(self) -> Any:
+        """The support vectors in float64. They are kept in the type of the training rows, and converted when read."""
+        if "support_vectors_" not in self.__dict__:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute 'support_vectors_'")
+        vectors = self.__dict__["support_vectors_"]
+        is_compact = isinstance(vectors, np.ndarray) and vectors.dtype != np.float64
+        return self._fitted_function().float64_vectors if is_compact and not callable(fitted_kernel(self)) else vectors
+
+    @support_vectors_.setter
+    def support_vectors_(self, vectors: Any) -> None:
+        self.__dict__["support_vectors_"] = vectors
 
     @property
     def coef_(self) -> Any:

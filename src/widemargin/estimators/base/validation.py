@@ -15,11 +15,14 @@ from widemargin.operators.gpu.availability import on_host, require
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 
 _FLOATS = (np.float64, np.float32)
+_BYTES = (np.uint8, np.int8)
 _SMALL_FRAME = 20_000  # Values. Beside more, scikit-learn's validation costs little.
 
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
-    """Finite rows as a C-ordered float array or a canonical CSR array. `reset` records the columns for later calls."""
+    """Finite rows as an `arrays.Matrix`. `reset` records the columns for later calls."""
+    if type(X) is np.ndarray and X.dtype == bool:
+        X = X.view(np.uint8)
     if not reset and (values := frame_values(estimator, X)) is not None and np.isfinite(values).all():
         return np.ascontiguousarray(values)
     if _is_ready(estimator, X, reset):
@@ -30,7 +33,7 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         validate_data(estimator, X.header, reset=reset, skip_check_array=True)
         return X
     if reset or not _is_ready_sparse(estimator, X):
-        X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_FLOATS, order="C")
+        X = validate_data(estimator, on_host(X), reset=reset, accept_sparse="csr", dtype=_types_for(X), order="C")
     if not sparse.issparse(X):
         return X
     X = sparse.csr_array(X)
@@ -39,6 +42,16 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def _types_for(X: Any) -> tuple[type, ...]:
+    """What X may stay as, led by what it otherwise becomes. float32 holds 16-bit numbers exactly."""
+    kinds = list(X.dtypes) if hasattr(X, "iloc") and X.ndim == 2 else [getattr(X, "dtype", None)]
+    if not all(isinstance(kind, np.dtype) and kind.kind in "biuf" and kind.itemsize <= 2 for kind in kinds):
+        return _FLOATS
+    if sparse.issparse(X):
+        return (np.float32,)
+    return (np.uint8,) if all(kind in (bool, np.uint8) for kind in kinds) else (np.float32, np.int8)
 
 
 def frame_values(estimator: Any, X: Any) -> Array | None:
@@ -55,12 +68,18 @@ def frame_values(estimator: Any, X: Any) -> Array | None:
 
 def _is_ready(estimator: Any, X: Any, reset: bool) -> bool:
     """Whether scikit-learn's validation would change nothing. It takes longer than a tiny fit or one prediction."""
-    if type(X) is not np.ndarray or X.ndim != 2 or X.dtype not in _FLOATS or not X.flags.c_contiguous or not X.size:
+    if (
+        type(X) is not np.ndarray
+        or X.ndim != 2
+        or X.dtype not in _FLOATS + _BYTES
+        or not X.flags.c_contiguous
+        or not X.size
+    ):
         return False
     if hasattr(estimator, "feature_names_in_") or not (reset or _has_fitted_width(estimator, X)):
         return False
     # Not BLAS: its threads would spin on for a tenth of a second, on the cores that ours need next.
-    return bool(np.isfinite(np.einsum("ij->", X)))
+    return X.dtype in _BYTES or bool(np.isfinite(np.einsum("ij->", X)))
 
 
 def _has_fitted_width(estimator: Any, X: Any) -> bool:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from widemargin.operators.kernel.functions import WITHOUT_GAMMA
 from widemargin.runtime.job import Job
 from widemargin.training.gamma import natural_scale, resolve_gamma
 from widemargin.training.multiclass.one_vs_one import OneVsOne
@@ -17,7 +18,7 @@ _COARSE_GAMMAS, _COARSE_COSTS = (-4, -2, 0, 2), (-1, 1, 3, 5)
 
 
 def uses_gamma(problems: OneVsOne) -> bool:
-    return problems.data.choice.has_features and problems.data.choice.kernel != "linear"
+    return problems.data.choice.has_features and problems.data.choice.kernel not in WITHOUT_GAMMA
 
 
 def ranges_of(search: Any, problems: OneVsOne, job: Job) -> Ranges:

@@ -151,7 +151,7 @@ def from_estimator(estimator: Any, indices: Indices) -> TextModel:
     if kernel_type == "precomputed":
         vectors = sparse.csr_array(function.support[:, None] + 1)
     else:
-        vectors = place_columns(function.vectors, indices, indices.max() + 1)
+        vectors = place_columns(function.float64_vectors, indices, indices.max() + 1)
     sigmoids = function.sigmoids if hasattr(estimator, "predict_proba") else None
     return TextModel(
         svm_type=next(matches, "c_svc"),

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import is_dataclass, replace
 from functools import cache
-from types import UnionType
+from types import SimpleNamespace, UnionType
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 import numpy as np
@@ -78,7 +78,7 @@ def _check_kernel_machine(model: Any, n_classes: int, n_features: int) -> None:
     precomputed, n_pairs = fitted["kernel"] == "precomputed", n_classes * (n_classes - 1) // 2
     n_vectors = len(_indices(model, "support_", n_features if precomputed else np.inf))
     if not precomputed:
-        _floats(model, "support_vectors_", n_vectors, n_features, may_be_sparse=True)
+        _check_vectors(vars(model)["support_vectors_"], n_vectors, n_features)
     _floats(model, "dual_coef_", n_classes - 1, n_vectors, may_be_sparse=True)
     _floats(model, "intercept_", n_pairs)
     sizes = _indices(model, "n_support_", n_vectors + 1)
@@ -89,6 +89,13 @@ def _check_kernel_machine(model: Any, n_classes: int, n_features: int) -> None:
     if len(vars(model).get("probA_", ())):
         _floats(model, "probA_", n_pairs)
         _floats(model, "probB_", n_pairs)
+
+
+def _check_vectors(vectors: Any, *shape: int) -> None:
+    if isinstance(vectors, np.ndarray) and vectors.dtype in (np.uint8, np.int8):
+        _require(vectors.shape == shape, "support_vectors_")
+    else:
+        _floats(SimpleNamespace(support_vectors_=vectors), "support_vectors_", *shape, may_be_sparse=True)
 
 
 def _check_plane(model: Any, n_classes: int, n_features: int) -> None:

@@ -9,7 +9,7 @@ from widemargin.operators.gpu.device_rows import DeviceRows
 from widemargin.operators.gpu.kernel import GpuKernel
 from widemargin.operators.kernel.functions import KernelFunction
 from widemargin.operators.kernel.prepared import Prepared
-from widemargin.runtime.arrays import Array, Matrix, Vector
+from widemargin.runtime.arrays import Array, Matrix, Vector, as_floats
 from widemargin.runtime.threads import Threads
 
 
@@ -30,7 +30,7 @@ class GpuExpansion:
         """Scores of shape (outputs, rows)."""
         data, device, weights = self._vectors.data, self._vectors.device, self._weights
         kernel = GpuKernel(self._vectors, threads, np.dtype(np.float64))
-        rows = DeviceRows(data, data.prepare(X, threads), device)
+        rows = DeviceRows(data, data.prepare(as_floats(X), threads), device)
         with device.session():
             chosen = device.send(np.arange(X.shape[0], dtype=np.int32))
             sums = device.receive(kernel.sums(rows, chosen, weights.indices, weights.data, weights.indptr))

@@ -15,7 +15,7 @@ import triton
 import triton.language as tl
 
 # The classes in `operators.kernel.functions` that `_term` and `_finish` have branches for.
-PRODUCT_FORMULAS = "Linear", "Polynomial", "Sigmoid", "Gaussian"
+PRODUCT_FORMULAS = "Linear", "Polynomial", "Sigmoid", "Gaussian", "Tanimoto"
 OTHER_FORMULAS = "Laplacian", "ChiSquared", "GaussianByDifferences"
 
 
@@ -46,6 +46,8 @@ def _term(x: tl.tensor, z: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
         term = x * (4 * z) / tl.where(z == 0, 1, x + z)
     elif FORMULA == "GaussianByDifferences":
         term = (x - z) * (x - z)
+    elif FORMULA == "Tanimoto":
+        term = x * z
     else:
         tl.static_assert(
             FORMULA == "Linear" or FORMULA == "Polynomial" or FORMULA == "Sigmoid" or FORMULA == "Gaussian"
@@ -55,10 +57,15 @@ def _term(x: tl.tensor, z: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
 
 
 @triton.jit
-def _finish(total: tl.tensor, constants: tl.tensor, degree: tl.tensor, FORMULA: tl.constexpr) -> tl.tensor:
+def _finish(
+    sums: tl.tensor, offsets: tl.tensor, constants: tl.tensor, degree: tl.tensor, FORMULA: tl.constexpr
+) -> tl.tensor:
     """`constants` holds coef0 and a factor for the exponent, because Triton passes floats as float32."""
+    total = sums + offsets
     if FORMULA == "Linear":
         value = total
+    elif FORMULA == "Tanimoto":
+        value = tl.where(offsets == 0, 1, sums / tl.where(offsets == 0, 1, offsets - sums))
     elif FORMULA == "Polynomial":
         base = total + tl.load(constants)
         value = tl.full(total.shape, 1, total.dtype)
@@ -162,7 +169,7 @@ def _tile(
     if sparse_parts is not None:
         total += _sparse_sums(sparse_parts, rows, places, FORMULA)
     offsets = tl.load(left.scalars + 2 * rows)[:, None] + tl.load(right.scalars + 2 * columns)[None, :]
-    return _finish(total + offsets, constants, degree, FORMULA)
+    return _finish(total, offsets, constants, degree, FORMULA)
 
 
 @triton.jit(do_not_specialize=["count", "segments", "listed", "degree"])

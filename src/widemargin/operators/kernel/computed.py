@@ -88,7 +88,7 @@ class ComputedKernel(PanelPacking):
                 ends = np.arange(start, start + count, columns.span) + columns.span
                 wanted = ends[:, None] > np.arange(0, len(panels.rows.offsets), self._lanes)
             runs = packing.runs_of(None, count, columns.span, self.dtype)
-            self._evaluate(panels.rows, columns, runs, _NO_SUMS, slots[start : start + BATCH], stored, wanted)
+            self._evaluate(panels, columns, runs, _NO_SUMS, slots[start : start + BATCH], stored, wanted)
 
     def sums(self, panels: Panels, batches: Iterable[WeightedColumns], outputs: int) -> Array:
         sums, stored = np.zeros((outputs, len(panels.rows.offsets))), _NOTHING_STORED[self.dtype.itemsize]
@@ -98,7 +98,7 @@ class ComputedKernel(PanelPacking):
                 function = self.data.function
                 reach = function.power * pruning.NEGLIGIBLE_BITS[self.dtype.itemsize] / function.scale**function.power
                 wanted = pruning.within_reach(batch.boxes, panels.boxes, function.power, reach)
-            self._evaluate(panels.rows, batch.columns, batch.runs, sums, _NO_SLOTS, stored, wanted)
+            self._evaluate(panels, batch.columns, batch.runs, sums, _NO_SLOTS, stored, wanted)
         sums = sums[:, : len(panels.rows.names)]
         if panels.order is not None:
             sums[:, panels.order] = sums.copy()
@@ -108,7 +108,7 @@ class ComputedKernel(PanelPacking):
 
     def _evaluate(
         self,
-        rows: tiles.PackedRows,
+        panels: Panels,
         columns: tiles.PackedColumns,
         runs: tiles.Runs,
         sums: Array,
@@ -116,11 +116,12 @@ class ComputedKernel(PanelPacking):
         stored: Array,
         wanted: Array | None,
     ) -> None:
+        rows = panels.rows
         if len(columns.sparse_parts[1]) and not len(rows.sparse_parts[1]):
             columns = columns._replace(sparse_parts=NO_SPARSE_PARTS)
 
         encoding, _ = self.data.encoded(self.dtype, self.threads)
-        given = encoding.formula, rows, columns, runs, sums, slots, stored
+        given = encoding.formula, rows, columns, panels.counts, self.data.own.counts, runs, sums, slots, stored
         work = len(rows.offsets) * len(columns.offsets) * self.cost
         if wanted is None:
             self.threads.split(functools.partial(tiles.evaluate, *given, _EVERY_TILE), len(rows.values), work)

@@ -37,9 +37,16 @@ class Expansion:
     """
 
     def __init__(
-        self, vectors: Matrix, weights: Any, function: KernelFunction, threads: Threads, settled: Settled | None = None
+        self,
+        vectors: Matrix,
+        weights: Any,
+        function: KernelFunction,
+        threads: Threads,
+        settled: Settled | None = None,
+        allow_counts: bool = True,
     ) -> None:
-        data, weights = Prepared(vectors, function, threads), weights.tocsr()
+        self._given = vectors, weights, function, threads, settled
+        data, weights = Prepared(vectors, function, threads, allow_counts=allow_counts), weights.tocsr()
         self.dense_width, scales = data.own.dense.shape[1], data.own.column_scales
         squares = (weights.data * scales.repeat(np.diff(weights.indptr))) ** 2
         spreads = np.sqrt(np.bincount(weights.indices, squares, weights.shape[1]))
@@ -58,7 +65,22 @@ class Expansion:
 
     def at(self, X: Matrix, intercepts: Vector, tolerance: float | None, threads: Threads) -> Array:
         """Scores of shape (outputs, rows), each with the right sign, and within `tolerance` if there is one."""
-        prepared, rows = self._data.prepare(X, threads), np.arange(X.shape[0])
+        prepared = self._data.prepare(X, threads)
+        if not len(misfits := prepared.misfits):
+            return self._at(prepared, np.arange(X.shape[0]), intercepts, tolerance, threads)
+        scores, fitting = np.empty((len(intercepts), X.shape[0])), np.delete(np.arange(X.shape[0]), misfits)
+        scores[:, misfits] = self._for_any_rows.at(X[misfits], intercepts, tolerance, threads)
+        if len(fitting):
+            scores[:, fitting] = self.at(X[fitting], intercepts, tolerance, threads)
+        return scores
+
+    @cached_property
+    def _for_any_rows(self) -> "Expansion":
+        return Expansion(*self._given, allow_counts=False)
+
+    def _at(
+        self, prepared: PreparedRows, rows: Indices, intercepts: Vector, tolerance: float | None, threads: Threads
+    ) -> Array:
         allowed = _MOST_DOUBT if tolerance is None else -1.0 if self._small else tolerance
         if self._float32_error > allowed:
             return self._in_float64(prepared, rows, intercepts, threads)
@@ -128,7 +150,7 @@ class _Sums:
         return panels, packing.runs_of(self._weights, len(self._order), WIDE_SPAN, self._dtype)
 
     def at(self, prepared: PreparedRows, rows: Indices, skipping: bool, threads: Threads) -> Array:
-        if len(rows) > _FEW_ROWS or self._data.own.sparse_part is not None:
+        if len(rows) > _FEW_ROWS or not self._data.own.is_dense:
             kernel = ComputedKernel(self._data, threads, self._dtype)
             return kernel.sums(kernel.panels(rows, prepared, as_given=not skipping), self._as_columns, self._outputs)
         (panels, runs), sums = self._as_rows, np.zeros((self._outputs, len(rows)))

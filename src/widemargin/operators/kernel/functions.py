@@ -1,7 +1,8 @@
 """The kernel functions.
 
 Each is K(x, z) = finish(Σₖ term(xₖ, zₖ) + offset(x) + offset(z)) on features multiplied by `scale`, with a term
-that is zero when either value is, so that only non-zeros cost time. `term` and `finish` are compiled for vectors.
+that is zero when either value is, so that only non-zeros cost time. `term` and `finish` are compiled for vectors. A
+kernel that needs the sum and the offsets apart has a `value_of` in place of `finish`.
 
 To add a kernel, write one class here under `@_named`, with `term`, `finish` and `function`. It then runs on dense and
 sparse rows, on the CPU and on a cluster. A GPU refuses it until `operators.gpu.programs` has branches for it. The
@@ -43,10 +44,23 @@ class KernelFunction:
     needs_non_negative: bool = False
     by_differences: Any = None
     """A formula for rows that lie far from the centre."""
+    offset_share: float = 0.0
+    """For kernels of products, the share of a row's length that is its offset."""
+
+    def offsets(self, lengths: Vector) -> Vector:
+        return lengths / -self.power if self.growth is None else lengths * self.offset_share
+
+    def rounding_scales(self, lengths: Vector) -> tuple[Vector, Vector]:
+        """As `Kernel.rounding_scales`."""
+        if self.growth is None:
+            return np.ones(len(lengths)), 1 + lengths * (math.log(2) / self.power)
+        scales = np.sqrt(self.growth(lengths)) + 1e-150  # Never zero, so that they can divide.
+        return scales, scales
 
 
 # By a kernel's name, a function of (gamma, coef0, degree).
 FUNCTIONS: dict[str, Callable[[float, float, int], KernelFunction]] = {}
+WITHOUT_GAMMA = "linear", "tanimoto"
 
 
 def _named(name: str) -> Callable[[Formula], Formula]:
@@ -187,6 +201,28 @@ class ChiSquared(NamedTuple):
         return KernelFunction(cls(gamma), gamma * _LOG2_E, power=1, needs_non_negative=True)
 
 
+@_named("tanimoto")
+class Tanimoto(NamedTuple):
+    """x·z / (x·x + z·z − x·z), and 1 for two rows of zeros."""
+
+    gamma: float
+
+    def term(self, x: Any, z: Any) -> Any:
+        return x * z
+
+    def value_of(self, total: Any, offsets: Any) -> Any:
+        return where_greater(offsets, 0, total / (offsets - total), 1)
+
+    @classmethod
+    def function(cls, gamma: float, coef0: float, degree: int) -> KernelFunction:
+        def growth(length: Vector) -> Vector:
+            """A ratio's error does not grow with the length, until that is out of float32's range."""
+            is_in_range = (length == 0) | ((length > 1e-20) & (length < 1e20))
+            return np.where(is_in_range, 4.0, np.where(length < 1e300, 2e10, np.inf))
+
+        return KernelFunction(cls(0.0), growth=growth, multiplies=True, offset_share=1.0)
+
+
 def compiled_method(name: str, default: Callable[..., Any] | None = None) -> Any:
     """Compiled code cannot call a named tuple's methods. This gives a function of (formula, ...) that it can call."""
 
@@ -198,4 +234,8 @@ def compiled_method(name: str, default: Callable[..., Any] | None = None) -> Any
     return stub
 
 
-term, finish = compiled_method("term"), compiled_method("finish")
+def _finish_sum(self: Any, total: Any, offsets: Any) -> Any:
+    return _finish(self, total + offsets)
+
+
+term, _finish, value_of = compiled_method("term"), compiled_method("finish"), compiled_method("value_of", _finish_sum)

@@ -26,7 +26,7 @@ class GroupBlocks:
 
     def __init__(self, kernel: Kernel, groups: Sequence[Indices], budget: int) -> None:
         self._kernel, self._groups = kernel, groups
-        packed = 2 * len(kernel.centre)
+        packed = 2 * kernel.data.own.dense.shape[1] if isinstance(kernel, ComputedKernel) else 0
         sizes = [block_bytes(len(rows) + packed, len(rows), kernel.dtype) for rows in groups]
         self._has_room = np.cumsum(sizes) <= budget
         self._kept: dict[int, _Group] = {}

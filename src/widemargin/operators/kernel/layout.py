@@ -7,7 +7,9 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
+from widemargin.runtime.compression import compressed
 from widemargin.runtime.sizes import CENTRE_SAMPLE
+from widemargin.runtime.threads import Threads
 
 # A feature costs less in a panel than in an inverted list once about this share of the rows has it.
 _COMMON_SHARE = 0.04
@@ -56,11 +58,11 @@ class FeatureSplit:
         is_dense[np.argpartition(-counts, width - 1)[:width] if width else []] = True
         return FeatureSplit(features, np.where(is_dense, np.cumsum(is_dense), width + np.cumsum(~is_dense)) - 1, width)
 
-    def arrange(self, X: Matrix) -> SplitRows:
+    def arrange(self, X: Matrix, threads: Threads) -> SplitRows:
         """Split rows of either storage."""
         if self.features is None or self.places is None:
             return SplitRows(frozen(X.toarray() if sparse.issparse(X) else X))
-        X = X if sparse.issparse(X) and X.format == "csr" else sparse.csr_array(X)
+        X = compressed(X, threads)
         count, places = X.shape[0], _look_up(self.features, self.places, X.indices, X.shape[1])
         is_dense, dense = places < self.dense_width, np.zeros((count, self.dense_width))
         cells = np.arange(count) * self.dense_width

@@ -8,6 +8,7 @@ import numpy as np
 
 from widemargin.operators.blocks import padded
 from widemargin.operators.kernel import packing, pruning, tiles
+from widemargin.operators.kernel.counts import CountLists
 from widemargin.operators.kernel.encodings.protocol import Encoded
 from widemargin.operators.kernel.on_features import KernelOnFeatures
 from widemargin.operators.kernel.prepared import Prepared, PreparedRows
@@ -35,6 +36,7 @@ class Panels(NamedTuple):
     order: Indices | None
     """For rows that were put in k-d tree order, each one's place among those given."""
     boxes: Array | None
+    counts: CountLists | None
 
 
 class WeightedColumns(NamedTuple):
@@ -62,10 +64,17 @@ class PanelPacking(KernelOnFeatures):
         size, features = padded(len(rows), self.dtype.itemsize), encoded.values.shape[1]
         values = aligned(size * features, encoded.dtype).reshape(size // self._lanes, features, self._lanes)
         pack = functools.partial(packing.pack_panels, encoded.values, rows, encoded.centre, encoded.scale, values)
-        self.threads.split(pack, len(values), _PACKING_COST * values.size)
+        if features:
+            self.threads.split(pack, len(values), _PACKING_COST * values.size)
         offsets = np.zeros(size, self.dtype)
         offsets[: len(rows)] = prepared.offsets[rows]
-        return Panels(tiles.PackedRows(values, offsets, rows, _arrays(prepared.sparse_part)), misfits, order, boxes)
+        return Panels(
+            tiles.PackedRows(values, offsets, rows, _arrays(prepared.sparse_part)),
+            misfits,
+            order,
+            boxes,
+            prepared.counts,
+        )
 
     def packed(self, columns: Indices) -> Iterator[tiles.PackedColumns]:
         return self._packed(self._encoded(), self.data.own, columns)
@@ -98,9 +107,10 @@ class PanelPacking(KernelOnFeatures):
         self, encoded: Encoded, prepared: PreparedRows, chosen: Indices, several_outputs: bool
     ) -> tiles.PackedColumns:
         data, features, count = self.data, encoded.values.shape[1], len(chosen)
+        chosen = np.ascontiguousarray(chosen)
         share = data.non_zeros / max(prepared.dense.shape[1], 1)
         in_whole_groups = count + -count % tiles.GROUP
-        if data.by_differences or share * count >= _DENSE_FROM * in_whole_groups:
+        if data.by_differences or not features or share * count >= _DENSE_FROM * in_whole_groups:
             slices, places, lists = 1, _NO_PLACES, _NO_LISTS
             values = np.empty(in_whole_groups * features, encoded.dtype)
             values[(in_whole_groups - tiles.GROUP) * features :] = 0
@@ -111,14 +121,15 @@ class PanelPacking(KernelOnFeatures):
         pack = functools.partial(
             packing.pack_columns, encoded.values, chosen, encoded.centre, encoded.scale, values, places, lists
         )
-        self.threads.split(pack, count, _PACKING_COST * values.size)
+        if features:
+            self.threads.split(pack, count, _PACKING_COST * values.size)
         offsets, rare = prepared.offsets[chosen].astype(self.dtype), prepared.sparse_part
         if data.own.sparse_part is None or rare is None:
             # Sliced panels and scattered weights need many columns to pay.
             span = WIDE_SPAN if slices > 1 or several_outputs else packing.RUN
-            return tiles.PackedColumns(values, places, lists, offsets, NO_SPARSE_PARTS, span)
+            return tiles.PackedColumns(values, places, lists, offsets, NO_SPARSE_PARTS, span, chosen)
         inverted_lists = packing.by_feature(_arrays(rare), rare.shape[1], chosen)
-        return tiles.PackedColumns(values, places, lists, offsets, inverted_lists, BATCH)  # They cover a whole batch.
+        return tiles.PackedColumns(values, places, lists, offsets, inverted_lists, BATCH, chosen)  # They cover a batch.
 
 
 def _arrays(compressed: Any) -> tiles.Compressed:

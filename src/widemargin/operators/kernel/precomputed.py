@@ -28,7 +28,8 @@ class GivenKernel:
     """K[rows, columns]."""
 
     def _describe(self, diagonal: Vector, precision: float) -> None:
-        self._diagonal, self._scales = diagonal, np.sqrt(np.abs(diagonal)) + 1e-150
+        scales = np.sqrt(np.abs(diagonal)) + 1e-150
+        self._diagonal, self._scales = diagonal, (scales, scales)
         # A sample can prove a matrix indefinite, never the reverse.
         sample = np.arange(0, len(diagonal), -(-len(diagonal) // _DEFINITENESS_SAMPLE))
         eigenvalues = np.linalg.eigvalsh(self.block(sample)[:, : len(sample)])
@@ -41,7 +42,7 @@ class GivenKernel:
         return None
 
     def rounding_scales(self) -> tuple[Vector, Vector]:
-        return self._scales, self._scales
+        return self._scales
 
     def in_float64(self) -> Self:
         return self
@@ -51,9 +52,12 @@ class StoredKernel(GivenKernel):
     """A symmetric matrix, used where it lies."""
 
     def __init__(self, matrix: Array, threads: Threads) -> None:
+        self._keep(matrix, threads)
+        self._describe(matrix.diagonal().astype(np.float64), float(np.finfo(matrix.dtype).eps))
+
+    def _keep(self, matrix: Array, threads: Threads) -> None:
         self._matrix, self._threads = frozen(matrix), threads
         self.between = lambda rows, columns: matrix[np.ix_(rows, columns)]
-        self._describe(matrix.diagonal().astype(np.float64), float(np.finfo(matrix.dtype).eps))
 
     def block(self, rows: Indices) -> Array:
         return gather(self._matrix, rows, rows, self.dtype, self._threads)

@@ -59,7 +59,7 @@ def _plan(data: Prepared, sizes: Sequence[int], budget: int) -> _Plan:
         if (left := spare - _class_bytes(data, sizes, dtype)) >= for_pairs:
             precisions.append(dtype)
             spare = left
-    class_rows = saved >= _CLASS_ROWS_FROM and data.own.sparse_part is None
+    class_rows = saved >= _CLASS_ROWS_FROM and data.own.is_dense
     return _Plan(precisions, class_rows, data.cost >= COSTLY, spare)
 
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from widemargin.operators.blocks import PADDING_REGISTERS, ROW_GROUP
+from widemargin.operators.kernel.counts import CountLists, counted_terms, spread
 from widemargin.operators.kernel.encodings.choice import add_term, kernel_value
 from widemargin.operators.kernel.functions import term
 from widemargin.runtime.arrays import Array, Indices
@@ -40,7 +41,7 @@ class PackedRows(NamedTuple):
     """Shaped (panels, features, lanes)."""
     offsets: Array
     names: Indices
-    """Each row's place in `sparse_parts`."""
+    """Each row's place in `sparse_parts`, or among the lists of counts."""
     sparse_parts: Compressed
 
 
@@ -55,6 +56,7 @@ class PackedColumns(NamedTuple):
     """By feature."""
     span: int
     """The columns in a tile: a multiple of GROUP."""
+    names: Indices
 
 
 class Runs(NamedTuple):
@@ -73,6 +75,8 @@ def evaluate(
     formula: Any,
     rows: PackedRows,
     columns: PackedColumns,
+    row_counts: CountLists | None,
+    column_counts: CountLists | None,
     runs: Runs,
     sums: Array,
     slots: Indices,
@@ -84,22 +88,30 @@ def evaluate(
     """Compute the kernel between panels[first:last] and the columns, and add each run to its row of `sums`.
 
     If there are `slots`, column c is also written to stored[slots[c]]. If there is a `wanted`, shaped (tiles,
-    panels), the tiles where it is False are left out.
+    panels), the tiles where it is False are left out. Rows and columns of counts have nothing packed but their names.
     """
     panels, count, span = rows.values, len(columns.offsets), columns.span
     lanes = lane_count(rows.offsets, _PANEL_REGISTERS)
     tile = aligned(min(span, count + GROUP) * lanes, rows.offsets.dtype)
+    if row_counts is not None:
+        spread_rows = aligned(row_counts.width * lanes, np.uint8)
+        for place in range(len(spread_rows)):
+            spread_rows[place] = 0
     for panel in range(first, last):
         position = panel * lanes
+        if row_counts is not None:
+            longest_sum = spread(row_counts, rows.names, position, lanes, spread_rows, 1)
         for start in range(0, count, span):
             if len(wanted) and not wanted[start // span, panel]:
                 continue
             width = min(span, count - start)
-            if len(columns.places):
+            if row_counts is not None:
+                counted_terms(spread_rows, longest_sum, column_counts, columns.names, start, width, tile)
+            elif len(columns.places):
                 _listed_terms(formula, panels, panel, columns.values, columns.places, columns.lists, start, width, tile)
             else:
                 _dense_terms(formula, panels, panel, columns.values, start, width, tile)
-            if len(columns.sparse_parts[1]):
+            if row_counts is None and len(columns.sparse_parts[1]):
                 _add_sparse_terms(formula, rows.names, position, rows.sparse_parts, columns.sparse_parts, tile, lanes)
             for column in range(width):
                 keep_rolled()
@@ -117,6 +129,8 @@ def evaluate(
                 keep_rolled()
                 target = slots[start + column] * stored.shape[1] + position
                 store(stored, target, load(tile, column * lanes, _PANEL_REGISTERS))
+        if row_counts is not None:
+            spread(row_counts, rows.names, position, lanes, spread_rows, -1)
 
 
 @inlined

@@ -1,8 +1,8 @@
 """Reduce the violation by solving one block of variables at a time, setting aside those that cannot move.
 
 This is decomposition (Osuna, Freund and Girosi, 1997) with shrinking (Joachims, 1999), for the problem of `problem`.
-The gradient is updated only for the variables that moved. When under half of the variables can take part in a
-violation, those are solved as a problem of their own, and one product then brings the others up to date.
+The gradient is updated only for the variables that moved. When many of the variables can take no part in a
+violation, the rest are solved as a problem of their own, and one product then brings them all up to date.
 """
 
 import math
@@ -28,7 +28,7 @@ from widemargin.solvers.stopping import DESCENT_REDUCTION
 Ending = Literal["reached", "max_iter", "max_time", "stalled"]
 Goal = Callable[[KKTState], float]
 
-_SHRINK_BELOW = 0.5
+_SHRINK_BELOW = 0.65
 # A large subset is solved only this much further than the whole, because the others drift while it is.
 _LARGE_SUBSET_REDUCTION = 0.02
 _CALLS_A_WORKING_SET = 3
@@ -99,7 +99,9 @@ class Decomposition:
                 scores = scores or Scores(kernel, variables.rows, variables.repeats)
                 working_set = selection.next(variables, kkt, scores, self._first_violation, self._rounds)
                 working_set = working_set._replace(reduction=_CLOSE_REDUCTION) if closely else working_set
-                self._solve_working_set(kernel, scores, variables, working_set, target)
+                gained = self._gained
+                moved = self._solve_working_set(kernel, scores, variables, working_set, target)
+                selection.record(self._gained - gained, moved)
             stall.record(violation, floor * kkt.beta_norm, self._gained)
             closely = closely or stall.slow
 
@@ -129,7 +131,8 @@ class Decomposition:
 
     def _solve_working_set(
         self, kernel: Kernel, scores: Scores, variables: Variables, working_set: WorkingSet, target: float
-    ) -> None:
+    ) -> int:
+        """Returns the number of variables that moved."""
         self.route.append("working sets")
         chosen = working_set.members
         subset = variables.take(chosen)
@@ -142,6 +145,7 @@ class Decomposition:
         change = subset.beta - variables.beta[chosen]
         variables.beta[chosen] = subset.beta
         variables.table[GRADIENT] -= scores(subset.rows, change)
+        return int(np.count_nonzero(change))
 
     def _sweep(self, kernel: Kernel, scores: Scores, variables: Variables, kkt: KKTState, target: float) -> None:
         """Several rounds among the free and the violating variables, where passes over all would take most time."""

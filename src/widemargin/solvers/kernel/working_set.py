@@ -18,6 +18,11 @@ _FEW_FREE, _BAD_ENOUGH = 512, 0.05
 # With many free variables, a set of the worst violators seldom holds the near neighbours between which the slowest
 # errors lie. So the set is the worst violator's neighbourhood, with a few violators from elsewhere.
 _FILL = 3  # Where the kernel couples too few rows to fill a neighbourhood, every third vacancy goes to a violator.
+# That holds only where the kernel is local. So each round takes the kind of set that has lately gained more for each
+# kernel value. Gains fall as the solve goes on, and so the other kind gets its turn again. The slow errors that a
+# neighbourhood removes are worth about twice their gain.
+_NEIGHBOURHOOD_WORTH, _RATE_MEMORY = 2.0, 0.7
+_ROUND_COLUMNS = 150  # What a round costs beyond the columns that moved.
 _NONE = np.empty(0, np.int64)
 
 
@@ -38,6 +43,7 @@ class WorkingSet(NamedTuple):
 class Selection:
     def __init__(self, offloaded: bool, sizes: BlockSizes) -> None:
         self._last, self._many_free = _NONE, sizes.many_free
+        self._offloaded, self._is_local, self._rates = offloaded, False, [np.inf, np.inf]
         if offloaded:
             self._shape = _Neighbourhood(sizes.offloaded_neighbourhood, 64, -np.inf)
         else:
@@ -46,12 +52,22 @@ class Selection:
     def next(
         self, variables: Variables, kkt: KKTState, scores: Scores, first_violation: float, seed: int
     ) -> WorkingSet:
-        if kkt.free >= self._many_free:
+        self._is_local = kkt.free >= self._many_free and (self._offloaded or self._neighbourhoods_pay)
+        if self._is_local:
             return self.around_worst(variables, kkt, scores, seed, 0.0)
         enough = _BAD_ENOUGH * first_violation if kkt.free < _FEW_FREE else np.inf
         given = variables.table, variables.groups, kkt.levels
         self._last = _violators(*given, self._last, _KEPT, _FRESH, enough, kkt.violation, seed)
         return WorkingSet(self._last, 0.2)
+
+    @property
+    def _neighbourhoods_pay(self) -> bool:
+        return _NEIGHBOURHOOD_WORTH * self._rates[True] >= self._rates[False]
+
+    def record(self, gain: float, moved: int) -> None:
+        """What the last set gained."""
+        rate, earlier = max(gain, 0.0) / (moved + _ROUND_COLUMNS), self._rates[self._is_local]
+        self._rates[self._is_local] = rate if earlier == np.inf else rate + _RATE_MEMORY * (earlier - rate)
 
     def around_worst(
         self, variables: Variables, kkt: KKTState, scores: Scores, seed: int, farthest: float
@@ -63,7 +79,13 @@ class Selection:
             near = near[np.argpartition(nearness[near], -size)[-size:]]
         given, strangers = (variables.table, variables.groups, kkt.levels), strangers + (size - len(near)) // _FILL
         worst = _violators(*given, _NONE, 0, strangers, np.inf, kkt.violation, seed)
-        return WorkingSet(np.union1d(near, worst), 0.05)
+        return WorkingSet(_union(near, worst, len(variables)), 0.05)
+
+
+def _union(some: Indices, others: Indices, count: int) -> Indices:
+    is_member = np.zeros(count, bool)
+    is_member[some] = is_member[others] = True
+    return is_member.nonzero()[0]
 
 
 @jit

@@ -7,6 +7,7 @@ from widemargin.estimators.budget import BudgetSVC
 from widemargin.estimators.classifiers import SVC, MaxMarginClassifier
 from widemargin.estimators.one_class import OneClassSVM
 from widemargin.estimators.regressors import SVR
+from widemargin.operators.kernel.functions import WITHOUT_GAMMA
 from widemargin.tables.target import Target
 from widemargin.tables.wording import listing
 
@@ -55,8 +56,8 @@ class TrainingOptions:
             raise ValueError(f"{' and '.join(rivals)} each say how much slack is allowed. Give one of them.")
         if self.hard_margin and self.class_weight is not None:
             raise ValueError("--class-weight prices slack, and --hard-margin allows none. Give one of them.")
-        if self.kernel == "linear" and self.gamma is not None:
-            raise ValueError("The linear kernel has no --gamma.")
+        if self.kernel in WITHOUT_GAMMA and self.gamma is not None:
+            raise ValueError(f"The {self.kernel} kernel has no --gamma.")
         if self.degree is not None and self.kernel != "poly":
             raise ValueError("--degree is for --kernel poly. Give that kernel, or leave --degree out.")
         if self.coef0 is not None and self.kernel not in ("poly", "sigmoid"):

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 
+from widemargin.operators.kernel.functions import WITHOUT_GAMMA
 from widemargin.tables.examples import Examples
 from widemargin.tables.fitting.cross_validation import cross_validate
 from widemargin.tables.fitting.fit import fit_model
@@ -74,4 +75,4 @@ def _default_kernel(examples: Examples, options: TrainingOptions) -> str:
 def _has_open_choices(examples: Examples, options: TrainingOptions) -> bool:
     if not options.tune or options.hard_margin or options.budget is not None or examples.target.task == "one-class":
         return False
-    return options.C is None or (options.gamma is None and options.kernel != "linear")
+    return options.C is None or (options.gamma is None and options.kernel not in WITHOUT_GAMMA)

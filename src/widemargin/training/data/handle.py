@@ -5,7 +5,7 @@ from typing import Any, Protocol
 from widemargin.model.kernel_choice import KernelChoice
 from widemargin.operators.cluster.rows import ShardedRows
 from widemargin.operators.protocol import Kernel
-from widemargin.runtime.arrays import Indices, Matrix, Vector
+from widemargin.runtime.arrays import Indices, Vector
 from widemargin.runtime.threads import Threads
 from widemargin.training.data.local import LocalData
 from widemargin.training.data.sharded import ShardedData
@@ -30,8 +30,6 @@ class DataHandle(Protocol):
         """How many rows may be taken at a time."""
 
     def take(self, rows: Indices) -> Any: ...
-
-    def take_float64(self, rows: Indices) -> Matrix: ...
 
     def moments(self, of: Moments, shares: Vector) -> tuple[Any, Any]:
         """The mean and variance that `of` would give for all the rows."""

@@ -3,16 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 from scipy import sparse
 
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.precomputed import CalledKernel, StoredKernel, symmetric_part
 from widemargin.operators.kernel.prepared import Prepared
+from widemargin.operators.kernel.wide import WideKernel, pays_to_keep
 from widemargin.operators.protocol import Kernel
-from widemargin.runtime.arrays import Indices, Matrix, Vector
-from widemargin.runtime.sizes import CACHED_VALUES
+from widemargin.runtime.arrays import Indices, Vector, as_floats
 from widemargin.runtime.threads import Threads
 from widemargin.training.data import statistics
 from widemargin.training.duplicates import RowHashes
@@ -34,16 +33,6 @@ class LocalData:
     def take(self, rows: Indices) -> Any:
         return take_rows(self.X, rows)
 
-    def take_float64(self, rows: Indices) -> Matrix:
-        """With no float32 copy of them all on the way."""
-        if self.is_sparse or self.X.dtype == np.float64:
-            return self.X[rows].astype(np.float64, copy=False)
-        taken = np.empty((len(rows), self.X.shape[1]))
-        step = max(1, CACHED_VALUES // self.X.shape[1])
-        for start in range(0, len(rows), step):
-            taken[start : start + step] = self.X[rows[start : start + step]]
-        return taken
-
     def moments(self, of: statistics.Moments, shares: Vector) -> tuple[Any, Any]:
         return of(self.X, shares)
 
@@ -55,15 +44,20 @@ class LocalData:
 
     def kernel(self, choice: KernelChoice, threads: Threads, cache_bytes: int, centred: bool) -> Kernel:
         if choice.has_features:
-            data = Prepared(self.X, choice.function(), threads, centred)
-            if choice.device == "cpu":
-                return ComputedKernel(data, threads)
-            from widemargin.operators.gpu.kernel import GpuKernel
-
-            return GpuKernel.of(data, choice.device, threads)
+            return self._on_features(choice, threads, cache_bytes, centred)
         if not callable(choice.kernel):
             return StoredKernel(symmetric_part(self.X), threads)
         count = count_rows(self.X)
         if 8 * count**2 <= cache_bytes:
             return StoredKernel(symmetric_part(choice.call(self.X, self.X)), threads)
         return CalledKernel(lambda rows, columns: choice.call(self.take(rows), self.take(columns)), count, threads)
+
+    def _on_features(self, choice: KernelChoice, threads: Threads, cache_bytes: int, centred: bool) -> Kernel:
+        X, function = self.X, choice.function()
+        if choice.device != "cpu":
+            from widemargin.operators.gpu.kernel import GpuKernel
+
+            return GpuKernel.of(Prepared(as_floats(X), function, threads, centred), choice.device, threads)
+        if pays_to_keep(X, function, cache_bytes) and (wide := WideKernel.of(X, function, threads, centred)):
+            return wide
+        return ComputedKernel(Prepared(X, function, threads, centred, allow_counts=True), threads)

@@ -32,9 +32,6 @@ class ShardedData:
     def take(self, rows: Indices) -> Matrix:
         return self.X[rows]
 
-    def take_float64(self, rows: Indices) -> Matrix:
-        return self.X[rows]
-
     def moments(self, of: statistics.Moments, shares: Vector) -> tuple[Any, Any]:
         X = self.X
         answers = X.retrying(lambda: X.ask([[(_moments, (of, part))] for part in X.split(shares)]))

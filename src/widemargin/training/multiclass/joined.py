@@ -23,10 +23,9 @@ def decision_function(X: Any, problems: OneVsOne, models: PairModels, centre: Ve
     kernel, given, tol = problems.data.choice, handle_of(X), problems.data.settings.tol
     support, dual_coef = models.on_original_rows()
     n_support = np.bincount(problems.labels[support], minlength=problems.n_classes)
-    if kernel.has_features:
-        vectors = given.take_float64(support)
-    else:
-        vectors = given.take(support) if callable(kernel.kernel) else np.empty((0, 0))
+    vectors: Any = np.empty((0, 0)) if kernel.kernel == "precomputed" else given.take(support)
+    if kernel.has_features and given.is_sparse:
+        vectors = vectors.astype(np.float64, copy=False)
     coef, intercepts = None, models.intercepts
     if kernel.kernel == "linear":
         known = {position: model.coef for position, model in models.alone.items() if model.coef is not None}

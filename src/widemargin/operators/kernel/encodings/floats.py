@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from widemargin.operators.kernel.encodings.protocol import Encoded
-from widemargin.operators.kernel.functions import finish, term
+from widemargin.operators.kernel.functions import term, value_of
 from widemargin.runtime.arrays import Array
 from widemargin.runtime.threads import Threads
 
@@ -30,4 +30,4 @@ def add_term(self: Any, total: Any, x: Any, z: Any) -> Any:
 
 
 def kernel_value(self: Any, total: Any, offsets: Any) -> Any:
-    return finish(self, total + offsets)
+    return value_of(self, total, offsets)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from widemargin.operators.kernel.encodings.protocol import Encoded
-from widemargin.operators.kernel.functions import finish
+from widemargin.operators.kernel.functions import value_of
 from widemargin.runtime.arrays import Array, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import HAS_PAIR_PRODUCTS, add_pair_products, from_integer_bits
@@ -39,14 +39,14 @@ class Int16Formula(NamedTuple):
         return add_pair_products(total, x, z)
 
     def kernel_value(self, total: Any, offsets: Any) -> Any:
-        return finish(self.formula, from_integer_bits(total) * self.unit + offsets)
+        return value_of(self.formula, from_integer_bits(total) * self.unit, offsets)
 
 
 class Int16:
     def __init__(self, data: "Prepared", dtype: np.dtype[Any]) -> None:
         self._centre, self._step, self._steps = data.centre, 0.0, 0
         products = HAS_PAIR_PRODUCTS and dtype == np.float32 and data.function.multiplies and not data.by_differences
-        if products and data.own.sparse_part is None and data.non_zeros >= _LEAST_NON_ZEROS:
+        if products and data.own.is_dense and data.non_zeros >= _LEAST_NON_ZEROS:
             self._step, self._steps = _likely_step(data.own.dense, data.centre)
         self.formula = Int16Formula(data.formula, (self._step * data.scale) ** 2)
 
