@@ -13,6 +13,7 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 import widemargin
 from benchmarks.datasets import Data, bundled, load
 from benchmarks.libraries import PEER_CACHE_MB
+from benchmarks.today import banking77, hiv
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 _COSTS = [0.25, 1, 4, 16, 64, 256]
@@ -24,6 +25,8 @@ _GRID_SETS = {
     "spambase, z": (lambda: load("spambase").standardised(), ["sklearnex.svm", "sklearn.svm"]),
     "letter, z, 5,000 rows": (lambda: load("letter").standardised().first(5000), ["sklearn.svm"]),
     "ijcnn1, 20,000 rows": (lambda: load("ijcnn1").first(20_000), ["sklearnex.svm"]),
+    "banking77": (banking77, ["sklearn.svm"]),
+    "hiv": (hiv, ["sklearnex.svm"]),
 }
 _SEARCH_SETS: Sets = {
     "breast cancer, z": lambda: bundled("breast_cancer").standardised(),

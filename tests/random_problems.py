@@ -24,7 +24,7 @@ def problem(seed):
     )
     X = rng.normal(size=(n, d))
     signal = np.sin(2 * X[:, 0]) + X[:, -1] + rng.choice([0, 0.3, 2]) * rng.normal(size=n)
-    quirk = rng.integers(8)
+    quirk = rng.integers(10)
     if quirk == 0:
         X = X.round()
     elif quirk == 1:
@@ -36,8 +36,11 @@ def problem(seed):
     elif quirk == 4:
         X += 10 ** rng.uniform(0, 6)
     X *= 10 ** rng.choice([0, rng.uniform(-6, 9)])
+    if quirk >= 8:  # Fingerprints, or counts.
+        X = np.maximum(np.ceil(X / X.std() @ rng.normal(size=(d, 200)) / d**0.5 - rng.uniform(0, 2)), 0)
+        X, d = np.sign(X) if quirk == 8 else X, 200
     name = rng.choice(["SVC", "SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
-    kernel = rng.choice(["rbf", "rbf", "rbf", "poly", "sigmoid", "laplacian", "chi2", "linear"])
+    kernel = rng.choice(["rbf", "rbf", "rbf", "poly", "sigmoid", "laplacian", "chi2", "linear", "tanimoto"])
     X = np.abs(X) if kernel == "chi2" else X
     size = {"laplacian": X.std(), "chi2": X.mean()}.get(
         kernel, np.median(X.var(axis=0)) if kernel == "rbf" else np.mean(X**2)
@@ -53,7 +56,7 @@ def problem(seed):
         parameters["nu"] = rng.uniform(0.02, 0.7)
     if name == "SVC":
         parameters["fit_intercept"] = bool(rng.random() < 0.85)
-    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3, 5]) // n
+    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3, 5, min(n // 4, 20) or 2]) // n
     y = signal * 10 ** rng.choice([0, rng.uniform(-3, 5)]) if name.endswith("R") else classes
     weights = rng.uniform(0.1, 3, n) if rng.random() < 0.2 else None
     X = [X, X, X.astype(np.float32), sparse.csr_array(X)][rng.integers(4)]

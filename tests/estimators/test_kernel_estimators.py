@@ -106,7 +106,7 @@ def test_memory_mapped_and_boolean_rows(tmp_path):
     assert np.array_equal(SVC().fit(mapped, y).decision_function(mapped), SVC().fit(X > 0, y).decision_function(X > 0))
 
 
-@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplacian", "chi2"])
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "poly", "laplacian", "chi2", "tanimoto"])
 def test_wide_sparse_rows_are_never_made_dense(kernel):
     rng = np.random.default_rng(0)
     y, narrow = np.arange(900) % 2, sparse.random_array((900, 2000), density=0.01, rng=rng, format="csr")

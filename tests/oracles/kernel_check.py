@@ -46,6 +46,9 @@ def gram(A: Matrix, B: Matrix, kernel: str, gamma: float, coef0: float = 0.0, de
     products = dense(A @ B.T)
     if kernel == "linear":
         return products
+    if kernel == "tanimoto":
+        union = row_norms(A, squared=True)[:, None] + row_norms(B, squared=True) - products
+        return np.divide(products, union, out=np.ones(union.shape), where=union != 0)
     return (gamma * products + coef0) ** degree if kernel == "poly" else np.tanh(gamma * products + coef0)
 
 

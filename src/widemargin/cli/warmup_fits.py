@@ -31,6 +31,8 @@ def _forms(X: Array) -> Iterator[Matrix]:
     for dtype in _PRECISIONS:
         yield X.astype(dtype)
         yield sparse.csr_array(X.astype(dtype))
+    if X.max() <= 127 and np.array_equal(X, np.rint(X)):
+        yield from (X.astype(dtype) for dtype in (np.uint8, np.int8))
 
 
 def _use(model: Any, X: Matrix, y: Array) -> None:
@@ -45,14 +47,16 @@ def _use(model: Any, X: Matrix, y: Array) -> None:
 
 def _kernel(kernel: str) -> None:
     narrow, wide, rare = _data(_MORE, 4), _data(_MORE, 200), _data(_MORE, 200, zeros=0.97)
-    pixels, far = (np.rint(255 * wide[0]) / 255, wide[1]), (1e4 * narrow[0], narrow[1])
+    pixels, far = (np.rint(127 * wide[0]), wide[1]), (1e4 * narrow[0], narrow[1])
+    bits, few_and_wide = (np.rint(wide[0]), wide[1]), (np.rint(127 * _data(_FEW, 1000)[0]), _data(_FEW, 4)[1])
     square = _data(_MORE, _MORE)  # With fewer columns, the linear kernel goes to the linear solvers.
-    cases = [_data(_FEW, 4), narrow, wide, rare, pixels]
+    cases = [_data(_FEW, 4), narrow, wide, rare, pixels, bits, few_and_wide]
     cases += {"rbf": [far], "linear": [square, (np.rint(3 * square[0]), square[1])]}.get(kernel, [])
     for X, y in cases:
         for rows in _forms(X):
-            _use(wm.SVC(kernel=kernel, gamma=1 / X.shape[1]), rows, y > 0)
-            _use(wm.OneClassSVM(kernel=kernel, gamma=1 / X.shape[1], nu=0.8), rows, y)
+            gamma = 1 / X.shape[1] / (127**2 if X.max() == 127 else 1)
+            _use(wm.SVC(kernel=kernel, gamma=gamma), rows, y > 0)
+            _use(wm.OneClassSVM(kernel=kernel, gamma=gamma, nu=0.8), rows, y)
 
 
 def _kernel_models() -> None:
@@ -60,6 +64,7 @@ def _kernel_models() -> None:
         X, y = _data(count, 4)
         for model in wm.SVC(probability=True), wm.NuSVC(), wm.SVR(), wm.NuSVR(), wm.SVC(C=1e4, fit_intercept=False):
             _use(model, X, y)
+    _use(wm.SVC(probability=True), _data(_MORE, 4)[0], np.arange(_MORE) % 50)
     X, y = _data(_FEW, 4)
     for kernel in "linear", "rbf":
         _use(wm.BudgetSVC(budget=_FEW / 2, kernel=kernel), X, y)
@@ -68,8 +73,8 @@ def _kernel_models() -> None:
 
 def _large_gamma() -> None:
     X, y = _data(_MANY, 4)
-    for rows in _forms(X):
-        _use(wm.SVC(gamma=100), rows, y > 0)
+    for rows in _forms(np.rint(127 * X)):
+        _use(wm.SVC(gamma=0.006), rows, y > 0)
 
 
 def _searches() -> None:

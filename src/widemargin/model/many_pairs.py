@@ -15,12 +15,18 @@ from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import REGISTER_BYTES, aligned, filled, load, store, where_greater
 
-_REGISTERS = 2
+_REGISTERS = 4
 _LANES = _REGISTERS * REGISTER_BYTES // 8
 ROWS = padded(1, 8)  # Scored at a time.
 FEWEST, _MOST_STORED = 1000, 16_000  # Outputs.
+_MOST_SCORES = 2**25
 _ENTRY_COST = 8  # In multiply-adds.
 _NO_SCORES, _NO_VOTES = np.empty((0, 0)), np.empty((0, 0, 0))
+
+
+def threads_at_most(outputs: int) -> int:
+    """Each may hold the scores of a few rows."""
+    return max(1, _MOST_SCORES // (outputs * _LANES))
 
 
 def pays(outputs: int, vectors: int, entries: int, cost: float) -> bool:

@@ -10,6 +10,8 @@ from scipy import sparse
 
 from widemargin.model import many_pairs
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
+from widemargin.model.votes import Voting
+from widemargin.operators.features.scores import score_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import ExactValues, Expansion, Settled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, as_floats
@@ -104,7 +106,8 @@ class Scorer:
         if not is_shared or callable(self._choice.kernel):  # The caller's own function stays on this thread.
             return np.concatenate(list(map(score_from, range(0, count, step))))
         with serial_blas():
-            return np.concatenate(threads.side_by_side(score_from, range(0, count, step)))
+            at_most = None if isinstance(reduce, Voting) else many_pairs.threads_at_most(len(intercepts))
+            return np.concatenate(threads.side_by_side(score_from, range(0, count, step), at_most))
 
     def _has_many_pairs(self, outputs: int) -> bool:
         if outputs < many_pairs.FEWEST or self._coef is not None or not len(self._support):
@@ -155,8 +158,14 @@ class Scorer:
         if sparse.issparse(self._coef) and is_wide(X):  # SciPy's product would make an index of all the columns.
             columns, narrow = self._narrow_coef
             return narrow @ select_columns(X, columns).T
+        if isinstance(X, np.ndarray) and X.dtype != np.float64 and self._has_few_dense_weights:  # NumPy would copy X.
+            return _finite(score_rows(X, self._coef, np.zeros(1), threads.n_jobs, winners=False)).T
         with limited_blas(threads, X.size * self._coef.shape[0]):
             return self._coef @ X.T
+
+    @property
+    def _has_few_dense_weights(self) -> bool:
+        return isinstance(self._coef, np.ndarray) and len(self._coef) < _SHARED_FROM_OUTPUTS
 
     @cached_property
     def _narrow_coef(self) -> tuple[Indices, Matrix]:

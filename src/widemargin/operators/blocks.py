@@ -1,5 +1,6 @@
 """Kernel values in memory: the layout in which operators hand them to solvers, and the loops that read them."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,8 @@ PADDING_REGISTERS = 8  # A block's rows are padded to a multiple of this many ve
 ROW_GROUP = 6  # A block's rows are computed this many at a time.
 READ_COST = 20  # Reading one stored value, in multiply-adds.
 COSTLY = 100  # From this cost of a value, it pays to keep rows in fresh memory, and to compute only those in use.
-_STRETCH = 2048  # Rows summed together. It is fixed, so that rounding does not follow the thread count.
+_STRETCH = 3000  # Rows summed together, at most.
+_BAND = 64
 
 
 @also_compiled
@@ -41,19 +43,36 @@ def gather(matrix: Array, slots: Indices, positions: Indices, dtype: np.dtype[An
     return block
 
 
+def gather_symmetric(matrix: Array, slots: Indices, positions: Indices, threads: Threads) -> Array:
+    """`gather` for a symmetric result. With ascending positions, that reads only half of each row."""
+    size = len(slots)
+    block = empty_block(size, size, matrix.dtype)
+
+    def lower_triangle(first: int, last: int) -> None:
+        for band in range(first, last):  # From both ends in turn, so that pieces have the same work.
+            start = _BAND * (band // 2 if band % 2 else bands - 1 - band // 2)
+            stop = min(start + _BAND, size)
+            gather_into(matrix, slots, positions[:stop], block, start, stop)
+
+    threads.split(lower_triangle, bands := -(-size // _BAND), READ_COST * block.size)
+    threads.split(functools.partial(mirror, block), -(-size // 16), 8 * block.size)
+    return block
+
+
 def combine(matrix: Array, slots: Indices, weights: Vector, positions: Indices, threads: Threads) -> Vector:
     """weights @ matrix[slots][:, positions], summed in float64."""
     sums, work = np.zeros(len(positions)), READ_COST * len(slots) * len(positions)
     weights = np.concatenate([weights, np.zeros(3)])
     in_a_row = bool((np.diff(positions) == 1).all())
+    # The cuts are fixed, so that rounding does not follow the thread count. An even number of them shares out well.
+    stretches = 1 if len(positions) <= _STRETCH else 2 * -(-len(positions) // (2 * _STRETCH))
 
     def add(first: int, last: int) -> None:
-        for start in range(first * _STRETCH, last * _STRETCH, _STRETCH):
-            _combine(
-                matrix, slots, weights, positions[start : start + _STRETCH], in_a_row, sums[start : start + _STRETCH]
-            )
+        for stretch in range(first, last):
+            part = slice(len(positions) * stretch // stretches, len(positions) * (stretch + 1) // stretches)
+            _combine(matrix, slots, weights, positions[part], in_a_row, sums[part])
 
-    threads.split(add, -(-len(positions) // _STRETCH), work)
+    threads.split(add, stretches, work)
     return sums
 
 
@@ -81,3 +100,14 @@ def _combine(matrix: Array, slots: Indices, weights: Vector, places: Indices, in
             for k in range(len(places)):
                 at = np.uint64(places[k])
                 totals[k] += w0 * a[at] + w1 * b[at] + w2 * c[at] + w3 * d[at]
+
+
+@jit
+def mirror(gram: Array, first: int, last: int) -> None:
+    """Copy the lower triangle onto the upper, for the bands of 16 rows from `first` up to `last`."""
+    size = gram.shape[0]
+    for band in range(16 * first, 16 * last, 16):
+        for start in range(band, size, 16):
+            for row in range(band, min(band + 16, size)):
+                for column in range(max(start, row + 1), min(start + 16, size)):
+                    gram[np.uint64(row), np.uint64(column)] = gram[np.uint64(column), np.uint64(row)]

@@ -44,4 +44,9 @@ def beats_constant(loss: float, linear: Vector, lower: Vector, upper: Vector, fi
         place = np.searchsorted(np.cumsum((upper - lower)[order]), -lower.sum())
         intercept = linear[order[min(int(place), len(order) - 1)]]
     residuals = linear - intercept
-    return bool(loss < np.maximum(residuals * upper, residuals * lower).sum() * (1 - ROUNDING))
+    return is_less_loss(loss, float(np.maximum(residuals * upper, residuals * lower).sum()))
+
+
+@also_compiled
+def is_less_loss(loss: float, constant_loss: float) -> bool:
+    return loss < constant_loss * (1 - ROUNDING)

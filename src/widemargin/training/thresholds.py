@@ -15,8 +15,11 @@ class Thresholds:
     """A class pair of up to this many rows takes less time to solve than to set up in Python."""
     many_classes_factor: float = 8
     """With more than two classes, pairs this much larger gain too: each class's own block is computed only once."""
-    batched_work: float = 2e8
-    """The multiply-adds across such a pair's classes, past which it pays to compute only the rows in use."""
+    batched_work: float = 1e9
+    """The multiply-adds across such a pair's classes, past which the rows in use are computed alone.
+
+    On 500 to 1,000 features that took 1.1 to 2.8 times as long as a batch, but 0.4 with hardly any support vectors.
+    """
     path_variables: int = 5000
     """Folds and settings share a Gram matrix up to this size. A larger one costs more than it saves."""
     short_path_variables: int = 1500

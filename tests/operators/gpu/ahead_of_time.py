@@ -40,6 +40,7 @@ OTHER_TILES_AND_FORMULAS = [
     ("rbf", 1e6, 2, False, "float32"),  # So narrow that it is computed by differences.
     ("laplacian", 0.07, 200, True, "float32"),
     ("chi2", 0.07, 200, False, "float64"),
+    ("tanimoto", 0.0, 200, True, "float32"),
 ]
 
 

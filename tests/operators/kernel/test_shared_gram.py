@@ -12,6 +12,7 @@ from widemargin.operators.blocks import block_bytes
 from widemargin.operators.kernel.cache import CachedKernel
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.functions import FUNCTIONS
+from widemargin.operators.kernel.group_blocks import GroupBlocks
 from widemargin.operators.kernel.prepared import Prepared
 from widemargin.operators.kernel.shared_gram import for_pair, pairs_at_once, shared
 from widemargin.runtime.threads import Threads
@@ -29,10 +30,6 @@ def plain(features=400, density=1.0):
     return ComputedKernel(Prepared(X, FUNCTIONS["rbf"](1 / features, 0.0, 3), Threads()), Threads())
 
 
-def rows_of(pair):
-    return np.concatenate([MEMBERS[label] for label in pair])
-
-
 @pytest.fixture
 def computed(monkeypatch):
     """The sizes of the stretches of a Gram matrix that are computed and stored."""
@@ -48,51 +45,30 @@ def computed(monkeypatch):
 
 @pytest.mark.parametrize("density", [1.0, 0.025])
 @pytest.mark.parametrize("precise", [False, True])
-def test_each_value_is_computed_once_for_all_pairs(computed, density, precise):
-    source = plain(density=density)
-    store = shared(source, MEMBERS, BUDGET)
-    source, store = (source.in_float64(), store.in_float64()) if precise else (source, store)
-    blocks = [store.block(rows_of(pair)) for pair in PAIRS]
-    assert 2 * sum(computed) == ROWS**2 + sum(len(rows) ** 2 for rows in MEMBERS)
-    for pair, block in zip(PAIRS, blocks, strict=True):
-        size = len(rows_of(pair))
-        assert np.isfinite(block).all()
-        assert np.array_equal(block[:, :size], source.block(rows_of(pair))[:, :size])
-
-
-@pytest.mark.parametrize(("features", "budget"), [(10, BUDGET), (400, 2**21)])
-def test_classes_are_not_kept_where_they_are_cheap_or_do_not_fit(computed, features, budget):
-    store = shared(plain(features), MEMBERS, budget)
-    for pair in PAIRS:
-        store.block(rows_of(pair))
-    assert sum(computed) == sum(len(rows_of(pair)) ** 2 for pair in PAIRS)
-
-
-def test_rows_on_demand_share_each_class_s_own_part(computed):
-    source, rng = plain(), np.random.default_rng(2)
-    store, expected = shared(source, MEMBERS, BUDGET), source.block(EVERYTHING)
-    computed.clear()
-    for pair in PAIRS:
-        rows = rows_of(pair)
-        gram = for_pair(store, *pair).block_on_demand(rows)
-        for places in np.array_split(rng.permutation(len(rows)), 3):
-            assert gram.fill(places)
-        assert np.isfinite(gram.values).all()
-        assert np.array_equal(gram.values[gram.slots, : len(rows)], expected[np.ix_(rows, rows)])
-    assert sum(computed) == ROWS**2
+@pytest.mark.parametrize("budget", [BUDGET, 0])
+def test_groups_give_the_same_blocks_whether_or_not_they_are_kept(computed, density, precise, budget):
+    source = plain(density=density).in_float64() if precise else plain(density=density)
+    store = GroupBlocks(source, MEMBERS, budget)
+    blocks = [store.between(*pair) for pair in PAIRS]
+    assert (2 * sum(computed) == ROWS**2 + sum(len(rows) ** 2 for rows in MEMBERS)) == bool(budget)
+    whole = source.block(EVERYTHING)
+    whole[EVERYTHING, EVERYTHING] = 1
+    for (a, b), pieces in zip(PAIRS, blocks, strict=True):
+        for block, (rows, columns) in zip(pieces, [(a, a), (b, b), (b, a)], strict=True):
+            assert np.array_equal(block[:, : len(MEMBERS[columns])], whole[np.ix_(MEMBERS[rows], MEMBERS[columns])])
 
 
 @pytest.mark.parametrize("features", [10, 400])
 def test_folds_find_the_block_of_the_fit(computed, features):
-    store = shared(plain(features), [EVERYTHING[:600], EVERYTHING[600:]], BUDGET)
-    first = for_pair(store, 0, 1).block(EVERYTHING)
-    assert np.array_equal(for_pair(store, 0, 1).block(EVERYTHING), first)
+    store = shared(plain(features), ROWS, BUDGET)
+    kernel = for_pair(store, EVERYTHING)
+    assert np.array_equal(kernel.block(EVERYTHING)[:, :ROWS], kernel.block(EVERYTHING)[:, :ROWS])
     assert sum(computed) == ROWS**2
 
 
 def test_a_fold_a_product_and_a_block_find_the_rows_of_the_fit(computed):
     source, fold, moved = plain(), EVERYTHING[EVERYTHING % 5 > 0], EVERYTHING[:700]
-    kernel, expected = for_pair(shared(source, [EVERYTHING], BUDGET), 0, 0), source.block(EVERYTHING)[:, :ROWS]
+    kernel, expected = for_pair(shared(source, ROWS, BUDGET), EVERYTHING), source.block(EVERYTHING)[:, :ROWS]
     computed.clear()
     assert kernel.block_on_demand(EVERYTHING).fill(moved)
     np.testing.assert_allclose(kernel.restrict(fold)(moved, np.ones(700)), expected[fold][:, moved].sum(1, float))
@@ -116,8 +92,8 @@ def test_the_cache_gives_the_same_products_at_any_size(slots):
 
 
 def test_no_more_pairs_run_at_once_than_the_budget_has_caches_for():
-    members, size = np.split(EVERYTHING, 2), block_bytes(ROWS, ROWS, np.dtype(np.float32))
-    assert [pairs_at_once(shared(plain(), members, share * size // 2), ROWS) for share in (1, 3, 6)] == [1, 1, 3]
+    size = block_bytes(ROWS, ROWS, np.dtype(np.float32))
+    assert [pairs_at_once(shared(plain(), ROWS, share * size // 2), ROWS) for share in (1, 3, 6)] == [1, 1, 3]
 
 
 def clusters(rows, classes):

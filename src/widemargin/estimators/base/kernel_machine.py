@@ -25,6 +25,7 @@ from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.sizes import SMALL
 from widemargin.runtime.state import Versioned
+from widemargin.runtime.threads import Threads
 from widemargin.solvers.kernel.problem import Settings
 from widemargin.solvers.report import of_each_pair
 from widemargin.training import thresholds
@@ -250,4 +251,5 @@ def fit_in_turn(estimators: Sequence[KernelMachine], title: str, X: Any, y: Any,
 
 
 def _sparse_like_scikit_learn(values: Any) -> Any:
-    return sparse.csr_array(values) if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix(values)
+    kind = sparse.csr_array if get_config().get("sparse_interface") == "sparray" else sparse.csr_matrix
+    return kind(compressed(values, Threads()))

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from widemargin.operators.blocks import combine, gather, gather_into, padded
+from widemargin.operators.blocks import combine, gather_into, gather_symmetric, padded
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.gram import Gram
 from widemargin.operators.kernel.on_features import KernelOnFeatures
@@ -56,7 +56,7 @@ class CachedKernel(KernelOnFeatures):
             return self._source.block(rows)
         self._gram.write(absent)
         slots, positions = self._gram.slots[places], self._column_place[rows]
-        return gather(frozen(self._gram.values), slots, positions, self.dtype, self._threads)
+        return gather_symmetric(frozen(self._gram.values), slots, positions, self._threads)
 
     def block_on_demand(self, rows: Indices) -> Gram | None:
         if self.data.own.sparse_part is not None:

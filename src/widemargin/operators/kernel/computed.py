@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from widemargin.operators.blocks import empty_block
+from widemargin.operators.blocks import empty_block, mirror
 from widemargin.operators.kernel import packing, pruning, tiles
 from widemargin.operators.kernel.gram import Gram, RowWriter, solver_rows
 from widemargin.operators.kernel.panels import BATCH, NO_SPARSE_PARTS, PanelPacking, Panels, WeightedColumns
@@ -34,7 +34,7 @@ class ComputedKernel(PanelPacking):
             gram[:, len(rows) :] = 0
         self.write_packed(panels, columns, gram, np.arange(len(rows)), symmetric)
         if symmetric:
-            self.threads.split(functools.partial(tiles.mirror, gram), -(-len(rows) // 16), 8 * len(rows) ** 2)
+            self.threads.split(functools.partial(mirror, gram), -(-len(rows) // 16), 8 * len(rows) ** 2)
         return gram
 
     def restrict(self, rows: Indices) -> Product:

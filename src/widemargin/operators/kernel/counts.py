@@ -117,5 +117,5 @@ def counted_terms(panel: Array, run: int, lists: Any, names: Indices, start: int
             for entry in range(np.uint64(first), np.uint64(last)):
                 keep_rolled()
                 shared = add_bytes(panel, np.int64(lists.features[entry]) * lanes, shared)
-            total, first = total + from_bytes(shared, total) * lists.unit, last
-        store(tile, column * lanes, total)
+            total, first = total + from_bytes(shared, total), last
+        store(tile, column * lanes, total * lists.unit)

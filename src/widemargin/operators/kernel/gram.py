@@ -1,6 +1,6 @@
 """Rows of a Gram matrix in memory, each computed when it is first asked for.
 
-The solver's blocks, the row cache and the classes' own blocks all keep their rows in this form.
+The solver's blocks and the row cache both keep their rows in this form.
 """
 
 from collections.abc import Callable

@@ -66,8 +66,8 @@ class PanelPacking(KernelOnFeatures):
         pack = functools.partial(packing.pack_panels, encoded.values, rows, encoded.centre, encoded.scale, values)
         if features:
             self.threads.split(pack, len(values), _PACKING_COST * values.size)
-        offsets = np.zeros(size, self.dtype)
-        offsets[: len(rows)] = prepared.offsets[rows]
+        offsets = np.empty(size, self.dtype)  # Spare lanes repeat the last row, so that their values are finite.
+        offsets[: len(rows)], offsets[len(rows) :] = prepared.offsets[rows], prepared.offsets[rows[-1:]]
         return Panels(
             tiles.PackedRows(values, offsets, rows, _arrays(prepared.sparse_part)),
             misfits,

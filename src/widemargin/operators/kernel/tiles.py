@@ -209,14 +209,3 @@ def weigh(values: Array, span: int, runs: Runs, sums: Array) -> None:
                     value = values[row, np.uint64(tile * span + runs.places[entry])]
                     total = multiply_add(value, runs.weights[entry], total)
                 sums[runs.outputs[run], row] += total
-
-
-@jit
-def mirror(gram: Array, first: int, last: int) -> None:
-    """Copy the lower triangle onto the upper, for the bands of 16 rows from `first` up to `last`."""
-    size = gram.shape[0]
-    for band in range(16 * first, 16 * last, 16):
-        for start in range(band, size, 16):
-            for row in range(band, min(band + 16, size)):
-                for column in range(max(start, row + 1), min(start + 16, size)):
-                    gram[np.uint64(row), np.uint64(column)] = gram[np.uint64(column), np.uint64(row)]

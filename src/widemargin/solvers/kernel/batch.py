@@ -24,8 +24,15 @@ from widemargin.operators.kernel.pair_rows import (
 from widemargin.runtime.arrays import EPSILON, Array, Indices, Vector
 from widemargin.runtime.jit import inlined, jit, linked, specialised
 from widemargin.runtime.simd import aligned
-from widemargin.solvers.constant import follows_targets, has_negligible_norm
-from widemargin.solvers.kernel.in_memory import LACKS_STEPS, SOLVED, Accuracy, refresh_gradient, solve_in_memory
+from widemargin.solvers.constant import follows_targets, has_negligible_norm, is_less_loss
+from widemargin.solvers.kernel.in_memory import (
+    DEGENERATE,
+    LACKS_STEPS,
+    SOLVED,
+    Accuracy,
+    refresh_gradient,
+    solve_in_memory,
+)
 from widemargin.solvers.kernel.smo import MOST_WORK
 from widemargin.solvers.kernel.starts import make_feasible
 from widemargin.solvers.kernel.variables import BETA, FIELDS, GRADIENT, LINEAR, LOWER, SCALE, UPPER
@@ -149,8 +156,11 @@ def solve_pairs(
                 norm, loss = scale**2 * outcome.norm, scale**2 * outcome.loss
                 primal, dual = norm + loss, norm + loss - scale**2 * outcome.excess
                 has_gap = accuracy.gap < math.inf
-                if ending == SOLVED and (has_negligible_norm(norm, primal, dual) if has_gap else _is_reversed(table)):
-                    ending = LACKS_STEPS  # The general solver finds out whether it is degenerate.
+                # The best constant score puts the heavier class on its margin, and the other 2 short of it.
+                constant_loss = 2 * scale * cost * min(first_total, second_total)
+                is_constant = has_negligible_norm(norm, primal, dual) and not is_less_loss(loss, constant_loss)
+                if ending == SOLVED and (is_constant and groups == 1 if has_gap else _is_reversed(table)):
+                    ending = DEGENERATE
                 results[model, PRIMAL, place], results[model, DUAL, place] = primal, dual
                 results[model, NORM, place], results[model, LOSS, place] = norm, loss
                 results[model, GAP, place] = relative_gap(primal, dual) if has_gap else math.nan

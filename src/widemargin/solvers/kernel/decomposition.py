@@ -134,7 +134,7 @@ class Decomposition:
     ) -> int:
         """Returns the number of variables that moved."""
         self.route.append("working sets")
-        chosen = working_set.members
+        chosen = np.sort(working_set.members)  # Stored rows are then read in order.
         subset = variables.take(chosen)
         block = Block(Gram.whole(kernel, subset.rows), subset)
         for _ in range(_CALLS_A_WORKING_SET):

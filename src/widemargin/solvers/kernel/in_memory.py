@@ -17,7 +17,8 @@ from widemargin.solvers.kernel.smo import STEP_OVERHEAD, smo, update_gradient
 from widemargin.solvers.kernel.variables import GRADIENT, LINEAR, UPPER, kkt_in_table
 from widemargin.solvers.stopping import DESCENT_REDUCTION, MOST_DESCENTS, descent_goal, is_settled, target_violation
 
-LACKS_STEPS, LACKS_PRECISION, SOLVED = 0.0, 1.0, 2.0  # So an array of zeros has nothing solved.
+# How a solve ends. An array of zeros has nothing solved, and a degenerate model is solved too.
+LACKS_STEPS, LACKS_PRECISION, SOLVED, DEGENERATE = 0.0, 1.0, 2.0, 3.0
 LIKELY_ERROR = 0.25  # Of its allowance. A fold's model is not certified, so the likely error is the one that counts.
 _FINEST = 1e-15
 # The clearance (see `clearance`), as a share of the violation that is allowed. It adds twice that share to the gap.

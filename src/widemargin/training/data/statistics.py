@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.features.scores import score_rows
-from widemargin.runtime.arrays import Matrix, Vector
-from widemargin.runtime.sizes import CACHED_VALUES
+from widemargin.runtime.arrays import Array, Matrix, Vector, frozen
+from widemargin.runtime.jit import jit
 
 # From rows and their shares, which sum to 1, a mean and a variance.
 Moments: TypeAlias = Callable[[Matrix, Vector], tuple[Any, Any]]
@@ -25,13 +25,20 @@ def entry_moments(X: Matrix, shares: Vector) -> tuple[float, float]:
             squares = entry_shares @ (values - mean) ** 2 + shares @ (width - counts) * mean**2
             return float(mean), float(squares / width)
         # Moments about one of the entries: a constant X then has no variance at all, and a far one loses no digits.
-        origin, first, second = np.float64(X[shares.argmax(), 0]), 0.0, 0.0
-        for start in range(0, len(X), step := max(1, CACHED_VALUES // width)):
-            part = shares[start : start + step]
-            values = np.subtract(X[start : start + step], origin)
-            values[part == 0] = 0
-            first, second = first + (part @ values).sum(), second + part @ np.vecdot(values, values)
+        origin = float(X[shares.argmax(), 0])
+        first, second = map(np.float64, _sum_powers(frozen(X), shares, origin))
         return float(origin + first / width), float(second / width - (first / width) ** 2)
+
+
+@jit
+def _sum_powers(X: Array, shares: Vector, origin: float) -> tuple[float, float]:
+    first = second = 0.0
+    for row in range(len(X)):
+        total = square = 0.0
+        for column in range(X.shape[1] if shares[row] else 0):
+            total, square = total + (X[row, column] - origin), square + (X[row, column] - origin) ** 2
+        first, second = first + shares[row] * total, second + shares[row] * square
+    return first, second
 
 
 def column_moments(X: Matrix, shares: Vector) -> tuple[Any, Any]:

@@ -10,7 +10,7 @@ from widemargin.runtime.arrays import Array
 from widemargin.runtime.job import Job
 from widemargin.solvers.kernel.audit import measured_rounding
 from widemargin.solvers.kernel.batch import ENDING, NORM, PRIMAL, ROUTE, STEPS, VIOLATION, Series
-from widemargin.solvers.kernel.in_memory import LACKS_PRECISION, SOLVED
+from widemargin.solvers.kernel.in_memory import DEGENERATE, LACKS_PRECISION, SOLVED
 from widemargin.solvers.report import blank_report
 from widemargin.training.multiclass.batches import NO_COSTS, NO_TABLE, Batches, Round
 from widemargin.training.multiclass.one_vs_one import OneVsOne
@@ -18,6 +18,7 @@ from widemargin.training.multiclass.pair_models import PairModels
 from widemargin.training.task import BatchForm
 
 _SOLVED, _STOPPED = blank_report("converged", ROUTE), blank_report("max_iter", ROUTE)
+_DEGENERATE = replace(_SOLVED, degenerate=True)
 _LEAST_MARGIN = 2  # Of the allowance over the errors in the audit.
 
 
@@ -43,9 +44,9 @@ def fit_batches(
         results[:, ENDING, doubtful] = LACKS_PRECISION
         batches.solve_again(doubtful, rounds, job)
     for models, result in zip(path, results, strict=True):
-        outcomes = [(_SOLVED, is_solved := result[ENDING] == SOLVED)]
+        outcomes = [(_SOLVED, result[ENDING] == SOLVED), (_DEGENERATE, result[ENDING] == DEGENERATE)]
         if max_iter and series.groups == 1:  # A ν model may have no margin yet to be scaled by.
-            is_short = ~is_solved & (result[VIOLATION] > problems.data.settings.tol)
+            is_short = (result[ENDING] < SOLVED) & (result[VIOLATION] > problems.data.settings.tol)
             outcomes.append((_STOPPED, (result[STEPS] >= max_iter) & is_short & np.isfinite(result[PRIMAL])))
         for like, chosen in outcomes:
             if is_audited:
@@ -56,7 +57,7 @@ def fit_batches(
 
 def _passes_audit(problems: OneVsOne, kernel: Kernel, batches: Batches, results: Array, beta: Array) -> bool:
     """Whether a few of the pairs that were solved in float32 show rounding errors well within their allowance."""
-    solved = np.flatnonzero(batches.in_float32 & (results[:, ENDING] == SOLVED).any(axis=0))
+    solved = np.flatnonzero(batches.in_float32 & (results[:, ENDING] >= SOLVED).any(axis=0))
     if not len(solved):
         return True
     # The largest coefficients and the farthest row make the largest errors.

@@ -30,7 +30,8 @@ def decision_function(X: Any, problems: OneVsOne, models: PairModels, centre: Ve
     if kernel.kernel == "linear":
         known = {position: model.coef for position, model in models.alone.items() if model.coef is not None}
         centre = centre if problems.is_centred else np.zeros(0)
-        coef, shifts = linear_part(dual_coef, n_support, vectors, known, centre, tol)
+        as_fitted = vectors if given.is_sparse == problems.data.handle.is_sparse else problems.data.handle.take(support)
+        coef, shifts = linear_part(dual_coef, n_support, as_fitted, known, centre, tol)
         intercepts = intercepts - shifts * models.is_centred
     return DecisionFunction(kernel, vectors, support, n_support, dual_coef, intercepts, tol, coef)
 
@@ -45,7 +46,7 @@ def linear_part(
     """
     pairs, is_sparse = max(len(counts) * (len(counts) - 1) // 2, 1), sparse.issparse(vectors)
     if len(known) == pairs:
-        return _stacked([known[position] for position in range(pairs)], vectors), np.zeros(pairs)
+        return _stacked([known[position] for position in range(pairs)]), np.zeros(pairs)
     size = np.count_nonzero(table) * vectors.size / max(vectors.shape[0], 1) if is_sparse else pairs * vectors.shape[1]
     if size > _MOST_GROWTH * (table.size + vectors.size):
         coefficients = by_pair(table, counts)
@@ -55,17 +56,14 @@ def linear_part(
     if known and is_sparse:
         places = np.arange(pairs)
         places[list(known)] = pairs + np.arange(len(known))
-        coef = sparse.vstack([coef, _stacked(list(known.values()), vectors)], format="csr")[places]
+        coef = sparse.vstack([coef, _stacked(list(known.values()))], format="csr")[places]
     elif known:
-        coef[list(known)] = _stacked(list(known.values()), vectors)
+        coef[list(known)] = _stacked(list(known.values()))
     return coef, coef @ centre if len(centre) else np.zeros(pairs)
 
 
-def _stacked(hyperplanes: list[Matrix], vectors: Matrix) -> Matrix:
-    """Small sparse data is fitted densely."""
-    if sparse.issparse(hyperplanes[0]):
-        return sparse.vstack(hyperplanes, format="csr")
-    return sparse.csr_array(np.array(hyperplanes)) if sparse.issparse(vectors) else np.array(hyperplanes)
+def _stacked(hyperplanes: list[Matrix]) -> Matrix:
+    return sparse.vstack(hyperplanes, format="csr") if sparse.issparse(hyperplanes[0]) else np.array(hyperplanes)
 
 
 def _vectors_suffice(coefficients: Any, vectors: Matrix, known: Mapping[int, Matrix], tol: float) -> bool:
@@ -73,6 +71,6 @@ def _vectors_suffice(coefficients: Any, vectors: Matrix, known: Mapping[int, Mat
     square = float((vectors.astype(np.float64) ** 2).sum(axis=1).max())
     error = EPSILON * square * float(abs(coefficients).sum(axis=0).max())
     if known:
-        difference = sum_hyperplanes(coefficients[:, list(known)], vectors) - _stacked(list(known.values()), vectors)
+        difference = sum_hyperplanes(coefficients[:, list(known)], vectors) - _stacked(list(known.values()))
         error += np.sqrt(square * (difference**2).sum(axis=1).max())
     return bool(error <= _NEGLIGIBLE * tol)

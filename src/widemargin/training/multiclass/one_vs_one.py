@@ -152,9 +152,7 @@ class OneVsOne:
     def open(self, job: Job) -> Kernel:
         data = self.data
         kernel = data.handle.kernel(data.choice, job.threads, data.cache_bytes, self.is_centred)
-        return shared(
-            kernel, [self.members[self.columns_of(label)] for label in range(self.n_classes)], data.cache_bytes
-        )
+        return shared(kernel, len(self.members), data.cache_bytes)
 
     def task(self, position: int, kernel: Kernel, job: Job, guess: Array | None = None) -> BinaryTask:
         """`guess` is a table of coefficients to start from."""
@@ -187,12 +185,12 @@ class OneVsOne:
         if not len(positions):
             return True
         sizes, lanes = self.pair_sizes, math.inf if kernel.location == "host" else _OFFLOADED_LANES
-        total, (first, second) = float(sizes @ sizes), self.pairs
+        total = float(sizes @ sizes)
 
         def run(position: int) -> bool:
             if self.too_late(job):
                 return False
-            own_kernel = for_pair(kernel, first[position], second[position])
+            own_kernel = for_pair(kernel, self._rows_of(self._parts_of(position)))
             work(position, own_kernel, job.part(int(sizes[position]) ** 2 / total))
             return True
 
