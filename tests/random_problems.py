@@ -16,6 +16,17 @@ import widemargin
 from tests.samples import assert_certified
 
 
+# Later seeds also draw counts, wide rows, many classes and the Tanimoto kernel. Tests name some of the earlier ones.
+MORE_KINDS_FROM = 10_000
+
+
+def _widened(X, rng):
+    """Bits, counts or floats, each a function of the row."""
+    mixed = X @ rng.normal(size=(X.shape[1], 200 if len(X) > 200 else 1200))
+    counts = np.maximum(np.ceil((mixed - mixed.mean()) / (mixed.std() or 1) - rng.uniform(0, 2)), 0)
+    return [np.sign(counts), counts, mixed][rng.integers(3)]
+
+
 def problem(seed):
     rng = np.random.default_rng(seed)
     n, d = (
@@ -24,7 +35,7 @@ def problem(seed):
     )
     X = rng.normal(size=(n, d))
     signal = np.sin(2 * X[:, 0]) + X[:, -1] + rng.choice([0, 0.3, 2]) * rng.normal(size=n)
-    quirk = rng.integers(10)
+    quirk = rng.integers(8)
     if quirk == 0:
         X = X.round()
     elif quirk == 1:
@@ -36,11 +47,14 @@ def problem(seed):
     elif quirk == 4:
         X += 10 ** rng.uniform(0, 6)
     X *= 10 ** rng.choice([0, rng.uniform(-6, 9)])
-    if quirk >= 8:  # Fingerprints, or counts.
-        X = np.maximum(np.ceil(X / X.std() @ rng.normal(size=(d, 200)) / d**0.5 - rng.uniform(0, 2)), 0)
-        X, d = np.sign(X) if quirk == 8 else X, 200
+    other = np.random.default_rng([seed, 1])
+    more = seed >= MORE_KINDS_FROM
+    if more and other.random() < 0.5:
+        X = _widened(X, other)
+        d = X.shape[1]
     name = rng.choice(["SVC", "SVC", "SVC", "NuSVC", "SVR", "NuSVR", "OneClassSVM"])
-    kernel = rng.choice(["rbf", "rbf", "rbf", "poly", "sigmoid", "laplacian", "chi2", "linear", "tanimoto"])
+    kernel = rng.choice(["rbf", "rbf", "rbf", "poly", "sigmoid", "laplacian", "chi2", "linear"])
+    kernel = "tanimoto" if more and other.random() < 0.15 else kernel
     X = np.abs(X) if kernel == "chi2" else X
     size = {"laplacian": X.std(), "chi2": X.mean()}.get(
         kernel, np.median(X.var(axis=0)) if kernel == "rbf" else np.mean(X**2)
@@ -56,7 +70,9 @@ def problem(seed):
         parameters["nu"] = rng.uniform(0.02, 0.7)
     if name == "SVC":
         parameters["fit_intercept"] = bool(rng.random() < 0.85)
-    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3, 5, min(n // 4, 20) or 2]) // n
+    classes = np.argsort(np.argsort(signal)) * rng.choice([2, 2, 3, 5]) // n
+    if more and other.random() < 0.5:
+        classes = np.argsort(np.argsort(signal)) * max(2, min(n // 4, 15)) // n
     y = signal * 10 ** rng.choice([0, rng.uniform(-3, 5)]) if name.endswith("R") else classes
     weights = rng.uniform(0.1, 3, n) if rng.random() < 0.2 else None
     X = [X, X, X.astype(np.float32), sparse.csr_array(X)][rng.integers(4)]

@@ -13,7 +13,7 @@ from sklearn.datasets import load_svmlight_files
 import widemargin
 from benchmarks.datasets import FOLDER
 from tests.oracles.kernel_check import gram
-from tests.random_problems import judge
+from tests.random_problems import MORE_KINDS_FROM, judge
 from tests.samples import assert_certified, blob, clusters, needs_shared_data, reference_case, wave
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.solvers.kernel.problem import BlockSizes
@@ -93,7 +93,7 @@ def test_the_sweeps_of_a_remote_kernel_are_certified(name, monkeypatch):
     assert "sweeps" in model.report_.route
 
 
-@pytest.mark.parametrize("first", range(0, 300, 100))
+@pytest.mark.parametrize("first", [0, 100, 200, MORE_KINDS_FROM])
 def test_awkward_problems_never_claim_falsely_and_most_converge(first):
     endings = Counter(judge(seed) for seed in range(first, first + 100))
     assert endings.keys() <= {"converged", "stalled", "refused"}
@@ -133,6 +133,6 @@ def test_reference_values(name):
     assert model.intercept_[0] == pytest.approx(expected["b"], abs=allowed["b_abs"])
 
 
-@pytest.mark.parametrize(("seed", "endings"), [(4090, {"converged", "stalled"}), (9533, {"converged"})])
+@pytest.mark.parametrize(("seed", "endings"), [(4090, {"converged", "stalled"}), (9533, {"converged"}), (10368, {"stalled"}), (11235, {"stalled"})])
 def test_problems_that_crawl_come_to_an_end(seed, endings):
     assert judge(seed) in endings

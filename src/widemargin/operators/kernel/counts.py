@@ -60,7 +60,7 @@ def listed(X: Matrix, function: KernelFunction, threads: Threads) -> tuple[Count
     """The lists, each row's Σx², and whether it is made of counts. The list of any other row is empty."""
     count, width = X.shape
     starts, largest, squares = np.zeros(count + 1, np.int64), np.empty(count, np.int64), np.empty(count)
-    step, pieces = count if sparse.issparse(X) else max(1, 4 * PIECE_VALUES // width), []
+    step, pieces = count if sparse.issparse(X) else max(1, PIECE_VALUES // width), []
     for first in range(0, count, step):
         rows, part = compressed(X if step >= count else X[first : first + step], threads), slice(first, first + step)
         given = frozen(rows.data), rows.indptr.astype(np.int64), _most(function)

@@ -35,6 +35,7 @@ from widemargin.solvers.stopping import (
 )
 
 _FLOOR = 0.05  # The error estimate is high for most data, so a precision is used down to this share of it.
+_LEAST_MARGIN = 1e-150  # A model with less has no margin to be scaled by: the square would underflow.
 _SCORE_ERROR = 5  # Times `tol`. True errors are several times under their allowance, and they average out in a sum.
 
 
@@ -267,7 +268,8 @@ class _Refinement:
         return abs(bounds.norm) + bounds.loss <= rounding
 
     def _report(self, status: Status, check: _Check) -> Report:
-        unit, bounds, violation = self._unit(check.kkt) or 1.0, check.bounds, check.kkt.violation
+        unit, bounds, violation = self._unit(check.kkt), check.bounds, check.kkt.violation
+        unit = unit if unit > _LEAST_MARGIN else 1.0
         if self._clearance.added_violation:
             violation = self._clearance.violation(check.given, check.multipliers)
         return Report(

@@ -8,6 +8,7 @@ _NEAR_FLOOR = 200
 _SLOW_ROUNDS = 40
 # Giving up on slow progress takes this many times as long, with no more than this share added to the gain.
 _GIVE_UP_AFTER, _GIVE_UP_GAIN = 20, 1e-6
+_GIVE_UP_ANYWAY = 200  # A start near the optimum has gained so little that any crawl adds a large share.
 
 
 class StallDetector:
@@ -33,6 +34,5 @@ class StallDetector:
 
     def stalled(self, free: int) -> bool:
         crawling = self._gained - self._gained_by_then < _GIVE_UP_GAIN * self._gained
-        return self._idle >= _IDLE_ROUNDS + free / 50 or (
-            crawling and self._since_halved > _GIVE_UP_AFTER * self._patience
-        )
+        patience = (_GIVE_UP_AFTER if crawling else _GIVE_UP_ANYWAY) * self._patience
+        return self._idle >= _IDLE_ROUNDS + free / 50 or self._since_halved > patience
