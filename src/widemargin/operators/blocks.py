@@ -7,7 +7,7 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import also_compiled, jit
-from widemargin.runtime.simd import REGISTER_BYTES, aligned
+from widemargin.runtime.simd import REGISTER_BYTES, aligned, lane_count, transpose_square
 from widemargin.runtime.threads import Threads
 
 PADDING_REGISTERS = 8  # A block's rows are padded to a multiple of this many vector registers.
@@ -16,6 +16,7 @@ READ_COST = 20  # Reading one stored value, in multiply-adds.
 COSTLY = 100  # From this cost of a value, it pays to keep rows in fresh memory, and to compute only those in use.
 _STRETCH = 3000  # Rows summed together, at most.
 _BAND = 64
+_MIRROR_COST = 4
 
 
 @also_compiled
@@ -55,7 +56,7 @@ def gather_symmetric(matrix: Array, slots: Indices, positions: Indices, threads:
             gather_into(matrix, slots, positions[:stop], block, start, stop)
 
     threads.split(lower_triangle, bands := -(-size // _BAND), READ_COST * block.size)
-    threads.split(functools.partial(mirror, block), -(-size // 16), 8 * block.size)
+    mirror(block, threads)
     return block
 
 
@@ -102,12 +103,20 @@ def _combine(matrix: Array, slots: Indices, weights: Vector, places: Indices, in
                 totals[k] += w0 * a[at] + w1 * b[at] + w2 * c[at] + w3 * d[at]
 
 
+def mirror(block: Array, threads: Threads) -> None:
+    """Copy the lower triangle onto the upper."""
+    bands = -(-len(block) * block.itemsize // REGISTER_BYTES)
+    threads.split(functools.partial(_mirror, block), bands, _MIRROR_COST * len(block) ** 2)
+
+
 @jit
-def mirror(gram: Array, first: int, last: int) -> None:
-    """Copy the lower triangle onto the upper, for the bands of 16 rows from `first` up to `last`."""
-    size = gram.shape[0]
-    for band in range(16 * first, 16 * last, 16):
-        for start in range(band, size, 16):
-            for row in range(band, min(band + 16, size)):
-                for column in range(max(start, row + 1), min(start + 16, size)):
-                    gram[np.uint64(row), np.uint64(column)] = gram[np.uint64(column), np.uint64(row)]
+def _mirror(block: Array, first: int, last: int) -> None:
+    size, stride, side = len(block), block.shape[1], lane_count(block, 1)
+    whole = size // side * side
+    for top in range(side * first, side * last, side):
+        for left in range(top + side, whole, side):
+            transpose_square(block, left * stride + top, top * stride + left)
+        for row in range(top, min(top + side, size)):
+            for start, stop in (row + 1, min(top + side, size)), (max(whole, top + side), size):
+                for column in range(start, stop):
+                    block[np.uint64(row), np.uint64(column)] = block[np.uint64(column), np.uint64(row)]

@@ -236,6 +236,32 @@ def from_integer_bits(_: Any, total: Any) -> Any:
 
 
 @_operation
+def transpose_square(_: Any, matrix: Any, source: Any, target: Any) -> Any:
+    """Copy the transpose of a square that is one register wide, between two flat offsets of a contiguous matrix."""
+    count = REGISTER_BYTES * 8 // matrix.dtype.bitwidth
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        vector, half = ir.VectorType(context.get_data_type(matrix.dtype), count), count // 2
+        stride = builder.extract_value(context.make_array(matrix)(context, builder, arguments[0]).shape, 1)
+
+        def address(start: Any, row: int) -> Any:
+            offset = builder.add(start, builder.mul(stride, stride.type(row)))
+            return _address(context, builder, signature, (arguments[0], offset), vector)
+
+        def interleaved(first: Any, second: Any, start: int) -> Any:
+            order = [start + lane // 2 + lane % 2 * count for lane in range(count)]
+            return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_I32, count), order))
+
+        rows = [builder.load(address(arguments[1], row), align=4) for row in range(count)]
+        for _ in range(half.bit_length()):  # So many perfect shuffles are a transposition.
+            rows = [interleaved(rows[row], rows[row + half], start) for row in range(half) for start in (0, half)]
+        for row, values in enumerate(rows):
+            builder.store(values, address(arguments[2], row), align=4)
+
+    return types.void(matrix, types.intp, types.intp), emit
+
+
+@_operation
 def no_bytes(_: Any, like: Any) -> Any:
     """A vector of zeros with a byte for each lane of `like`."""
     lanes = Lanes(types.uint8, like.count)

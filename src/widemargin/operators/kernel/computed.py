@@ -13,7 +13,7 @@ from widemargin.operators.kernel.prepared import PreparedRows
 from widemargin.operators.protocol import Location, Product
 from widemargin.runtime.arrays import Array, Indices, Vector
 
-_MIRROR_FROM_COST = 56  # Cheaper values take less time to compute again than to transpose.
+_MIRROR_FROM_COST = 32  # Cheaper values take less time to compute again than to transpose.
 _NO_SLOTS, _NO_SUMS, _EVERY_TILE = np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0), bool)
 _NOTHING_STORED = {size: np.empty((0, 0), f"f{size}") for size in (4, 8)}
 
@@ -34,7 +34,7 @@ class ComputedKernel(PanelPacking):
             gram[:, len(rows) :] = 0
         self.write_packed(panels, columns, gram, np.arange(len(rows)), symmetric)
         if symmetric:
-            self.threads.split(functools.partial(mirror, gram), -(-len(rows) // 16), 8 * len(rows) ** 2)
+            mirror(gram, self.threads)
         return gram
 
     def restrict(self, rows: Indices) -> Product:

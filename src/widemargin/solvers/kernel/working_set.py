@@ -20,8 +20,8 @@ _FEW_FREE, _BAD_ENOUGH = 512, 0.05
 _FILL = 3  # Where the kernel couples too few rows to fill a neighbourhood, every third vacancy goes to a violator.
 # That holds only where the kernel is local. So each round takes the kind of set that has lately gained more for each
 # kernel value. Gains fall as the solve goes on, and so the other kind gets its turn again. The slow errors that a
-# neighbourhood removes are worth about twice their gain.
-_NEIGHBOURHOOD_WORTH, _RATE_MEMORY = 2.0, 0.7
+# neighbourhood removes are worth a little more than their gain.
+_NEIGHBOURHOOD_WORTH, _RATE_MEMORY = 1.2, 0.9
 _ROUND_COLUMNS = 150  # What a round costs beyond the columns that moved.
 _NONE = np.empty(0, np.int64)
 
