@@ -11,6 +11,7 @@ from typing import Any
 
 from benchmarks import interfaces, tables
 from benchmarks.cases import TABLES
+from benchmarks.cliffs import CLIFFS
 from benchmarks.extremes import EXTREMES
 from benchmarks.measure import measure
 from benchmarks.tuning import TUNING
@@ -59,7 +60,7 @@ def _run(options: argparse.Namespace, stored: dict[str, tables.Results]) -> None
 
 def _run_measured_here(options: argparse.Namespace, stored: dict[str, Any]) -> None:
     """The tables that need no process for each library. With `--reuse-peers`, widemargin stands in for slow peers."""
-    for title, (header, rows) in (TUNING | EXTREMES).items():
+    for title, (header, rows) in (TUNING | EXTREMES | CLIFFS).items():
         if re.search(options.pattern, title) and not options.quick:
             try:
                 with warnings.catch_warnings(action="ignore", category=FutureWarning):
@@ -95,6 +96,7 @@ def _write_page(stored: dict[str, Any]) -> None:
     sections = {
         "summary": [tables.summary(title, cases) for title, cases in current.items()],
         "tuning": [stored[title] for title in TUNING if title in stored],
+        "cliffs": [stored[title] for title in CLIFFS if title in stored],
         "extremes": [stored[title] for title in EXTREMES if title in stored],
         "interfaces": [stored[title] for title in interfaces.INTERFACES if title in stored],
         "details": [tables.details(title, cases) for title, cases in current.items()],

@@ -2,17 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any
 
 from benchmarks.datasets import Data, scale_gamma
 from tests.oracles.kernel_check import Verdict, check
+
+_MOST_PAIRS = 5000  # Of more, an even sample is checked.
+_FITTED = "kernel", "C", "classes_", "support_", "dual_coef_"
 
 
 def judge_kernel_model(case: "Case", model: Any, data: Data, library: str) -> Verdict:
     if not hasattr(model, "gamma_") and model.gamma == "scale":
         model.gamma_ = scale_gamma(data.X)
     # Peers keep float32 copies of their bounds, so a coefficient within that rounding counts as at its bound.
-    return check(model, data.X, data.y, form=case.estimator, bound_slack=1e-11 if library == "widemargin" else 1e-5)
+    slack, step = 1e-11 if library == "widemargin" else 1e-5, -(-len(model.intercept_) // _MOST_PAIRS)
+    if library.startswith(("scikit-learn", "intelex")) and model.kernel == "linear":  # They sum w again on every read.
+        model = SimpleNamespace(coef_=model.coef_, **{name: getattr(model, name) for name in _FITTED})
+    return check(model, data.X, data.y, form=case.estimator, bound_slack=slack, pair_step=step)
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ Result = dict[str, Any]
 _REPEAT_SECONDS, _ALONE_SECONDS = 0.7, 2.0
 _MOST_RUNS = 200
 _WARM_UP_ROWS = 600
+_MANY_PAIRS = 10_000  # Their time goes into solving, so the floor of kernel values says nothing.
 
 
 def measure(table: str, position: int, library: str, patience: float | None, judge: bool = True) -> Result:
@@ -61,12 +62,9 @@ def _run(table: str, position: int, name: str, judge: bool, sender: Connection) 
     first, result["memory"] = with_peak_memory(lambda: _timed(lambda: model.fit(X, data.y)))
     sender.send(None)
     result["fit"] = _best(lambda: model.fit(X, data.y), first)
-    result["predict"] = _best(lambda: model.predict(X_test), _timed(lambda: model.predict(X_test)))
-    if case.parameters.get("probability"):
-        result["predict_proba"] = _best(
-            lambda: model.predict_proba(X_test), _timed(lambda: model.predict_proba(X_test))
-        )
-    if name == "widemargin" and getattr(model, "kernel", "linear") != "linear":
+    predict = model.predict_proba if case.parameters.get("probability") else model.predict
+    result["predict"] = _best(lambda: predict(X_test), _timed(lambda: predict(X_test)))
+    if name == "widemargin" and getattr(model, "kernel", "linear") != "linear" and len(model.intercept_) < _MANY_PAIRS:
         result |= against_floor(model, X, data.y, result["fit"])
     if judge:
         result |= asdict(case.judge(case, model, data, name))

@@ -77,3 +77,9 @@ TODAY_CASES = [
     Case("1,000 classes × 3 rows × 8", "SVC", {}, lambda: _clusters(1000, 3, 8), peers=("scikit-learn", "LIBSVM")),
     _linear("LinearSVC, banking77 as word tf-idf", _banking77_words),
 ]
+
+_CALIBRATED = {"C": 10, "probability": True}
+PROBABILITY_CASES = [
+    Case("banking77, 77 classes", "SVC", _CALIBRATED, banking77, peers=_PROBABILITY_PEERS),
+    Case("hiv", "SVC", _CALIBRATED, hiv, peers=("intelex float32, CSR", "scikit-learn, CSR")),
+]

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,10 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 import widemargin
-from benchmarks.datasets import Data, bundled, load
-from benchmarks.libraries import PEER_CACHE_MB
+from benchmarks.case import Case
+from benchmarks.datasets import Data, bundled, load, scale_gamma
+from benchmarks.libraries import LIBRARIES
+from benchmarks.tables import OURS
 from benchmarks.today import banking77, hiv
 
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
@@ -20,14 +21,16 @@ _COSTS = [0.25, 1, 4, 16, 64, 256]
 _LIBSVM_GRID = {"Cs": 2.0 ** np.arange(-5, 16, 2), "gammas": 2.0 ** np.arange(-15, 4, 2)}
 Sets = dict[str, Callable[[], Data]]
 
+_INTELEX, _SCIKIT_LEARN = "intelex float32", "scikit-learn"
 # With each set, its peers: intelex is far behind on many classes, and scikit-learn on many rows.
 _GRID_SETS = {
-    "spambase, z": (lambda: load("spambase").standardised(), ["sklearnex.svm", "sklearn.svm"]),
-    "letter, z, 5,000 rows": (lambda: load("letter").standardised().first(5000), ["sklearn.svm"]),
-    "ijcnn1, 20,000 rows": (lambda: load("ijcnn1").first(20_000), ["sklearnex.svm"]),
-    "banking77": (banking77, ["sklearn.svm"]),
-    "hiv": (hiv, ["sklearnex.svm"]),
+    "spambase, z": (lambda: load("spambase").standardised(), [_INTELEX, _SCIKIT_LEARN]),
+    "letter, z, 5,000 rows": (lambda: load("letter").standardised().first(5000), [_SCIKIT_LEARN]),
+    "ijcnn1, 20,000 rows": (lambda: load("ijcnn1").first(20_000), [_INTELEX]),
+    "banking77": (banking77, [_SCIKIT_LEARN]),
+    "hiv": (hiv, [f"{_INTELEX}, CSR"]),
 }
+_UNSCALED = "banking77", "hiv"  # Their grids of gamma lie around "scale".
 _SEARCH_SETS: Sets = {
     "breast cancer, z": lambda: bundled("breast_cancer").standardised(),
     "digits, 0–1": lambda: bundled("digits").unit_range(),
@@ -45,10 +48,10 @@ _PROBABILITY_SETS = {
 }
 
 
-def _fit_seconds(model: Any, data: Data, dtype: type = np.float64) -> float:
+def _fit_seconds(model: Any, data: Data, library: str = OURS) -> float:
     """The best of the runs that fit in two seconds, after a warm-up on a sample."""
-    model.fit(data.X[:600].astype(dtype), data.y[:600])
-    X, times = data.X.astype(dtype), []
+    X, times, step = LIBRARIES[library].convert(data.X), [], max(1, len(data.y) // 1500)
+    model.fit(X[::step], data.y[::step])
     while sum(times) < 2:
         start = time.perf_counter()
         model.fit(X, data.y)
@@ -56,31 +59,27 @@ def _fit_seconds(model: Any, data: Data, dtype: type = np.float64) -> float:
     return min(times)
 
 
+def _grid_search(library: str, grid: dict[str, list[float]], data: Data) -> tuple[float, str, GridSearchCV]:
+    case = Case("", "SVC", {}, lambda: data)
+    try:
+        model = LIBRARIES[library].build(case)
+    except ImportError:
+        return _grid_search(_SCIKIT_LEARN, grid, data)
+    search = GridSearchCV(model, grid, cv=FOLDS, n_jobs=-1)
+    return _fit_seconds(search, data, library), library, search
+
+
 def _grid_rows(peers: bool) -> Iterator[list[str]]:
-    for name, (make, modules) in _GRID_SETS.items():
+    for name, (make, libraries) in _GRID_SETS.items():
         data = make()
-        grid = {"C": _COSTS, "gamma": [share / data.X.shape[1] for share in (1 / 16, 1 / 4, 1, 4)]}
+        unit = scale_gamma(data.X) if name in _UNSCALED else 1 / data.X.shape[1]
+        grid = {"C": _COSTS, "gamma": [share * unit for share in (1 / 16, 1 / 4, 1, 4)]}
         ours = widemargin.SVCCV(Cs=grid["C"], gammas=grid["gamma"], cv=FOLDS).fit(data.X, data.y)
-        seconds, cells = _fit_seconds(ours, data), [name]
-        for candidates in (modules if peers else ["widemargin"], ["widemargin"]):
-            runs = []
-            for module in candidates:
-                try:
-                    model = import_module(module).SVC(**{} if module == "widemargin" else {"cache_size": PEER_CACHE_MB})
-                except ImportError:
-                    module, model = "sklearn.svm", svm.SVC(cache_size=PEER_CACHE_MB)
-                search = GridSearchCV(model, grid, cv=FOLDS, n_jobs=-1)
-                runs.append(
-                    (
-                        _fit_seconds(search, data, np.float32 if module == "sklearnex.svm" else np.float64),
-                        module,
-                        search,
-                    )
-                )
-            other, module, search = min(runs, key=lambda run: run[0])
-            apart = np.abs(search.cv_results_["mean_test_score"] - ours.cv_results_["mean_test_score"]).max()
-            cells += [f"{module} {other:.3g}", f"**{other / seconds:.1f}x**", f"{apart:.4f}"]
-        yield [cells[0], f"{seconds:.3g}", *cells[1:]]
+        seconds = _fit_seconds(ours, data)
+        runs = [_grid_search(library, grid, data) for library in (libraries if peers else [OURS])]
+        other, library, search = min(runs, key=lambda run: run[0])
+        apart = np.abs(search.cv_results_["mean_test_score"] - ours.cv_results_["mean_test_score"]).max()
+        yield [name, f"{seconds:.3g}", f"{library} {other:.3g}", f"**{other / seconds:.1f}x**", f"{apart:.4f}"]
 
 
 def _search_rows(peers: bool) -> Iterator[list[str]]:
@@ -102,7 +101,7 @@ def _probability_rows(peers: bool) -> Iterator[list[str]]:
 
 TUNING = {
     "Tuning: a given grid": (
-        ["case", "`SVCCV`, s", *["`GridSearchCV`, s", "ratio", "largest score difference"] * 2],
+        ["case", "`SVCCV`, s", "`GridSearchCV`, s", "ratio", "largest score difference"],
         _grid_rows,
     ),
     "Tuning: the default search against LIBSVM's 11 × 10 grid": (

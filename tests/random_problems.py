@@ -15,7 +15,6 @@ from sklearn.exceptions import ConvergenceWarning
 import widemargin
 from tests.samples import assert_certified
 
-
 # Later seeds also draw counts, wide rows, many classes and the Tanimoto kernel. Tests name some of the earlier ones.
 MORE_KINDS_FROM = 10_000
 

@@ -5,7 +5,8 @@ It shares no code with the solvers. The tests and the benchmarks both judge by i
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import combinations
+from functools import partial
+from itertools import combinations, islice
 from typing import Any
 
 import numpy as np
@@ -53,13 +54,20 @@ def gram(A: Matrix, B: Matrix, kernel: str, gamma: float, coef0: float = 0.0, de
 
 
 def check(
-    model: Any, X: Matrix, y: Any, sample_weight: Any = None, *, form: str = "", bound_slack: float = 1e-11
+    model: Any,
+    X: Matrix,
+    y: Any,
+    sample_weight: Any = None,
+    *,
+    form: str = "",
+    bound_slack: float = 1e-11,
+    pair_step: int = 1,
 ) -> Verdict:
-    """Judge `model`, whose problem is named by `form` (by default, its class)."""
+    """Judge `model`, whose problem is named by `form` (by default, its class). `pair_step` skips class pairs."""
     X = sparse.csr_array(X, dtype=np.float64) if sparse.issparse(X) else np.asarray(X, dtype=np.float64)
     weights = np.ones(X.shape[0]) if sample_weight is None else np.asarray(sample_weight, dtype=float)
     form = form or type(model).__name__
-    parts = _classification if form not in ("SVR", "NuSVR", "OneClassSVM") else _single
+    parts = partial(_classification, pair_step=pair_step) if form not in ("SVR", "NuSVR", "OneClassSVM") else _single
     verdicts = [_judge(*part, bound_slack=bound_slack) for part in parts(model, X, np.asarray(y), weights, form)]
     return Verdict(
         sum(verdict.objective for verdict in verdicts),
@@ -83,7 +91,8 @@ def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> tuple[Array, f
     if model.kernel == "linear":
         # Σβx cancels on unscaled data, so the model's own w gives the scores. The gap then gains ½‖w − Σβx‖².
         summed, rounding = X.T @ beta, 1e-14 * (abs(X).T @ np.abs(beta))
-        w = dense(model.coef_)[pair] if hasattr(model, "coef_") else summed
+        coef = getattr(model, "coef_", None)
+        w = dense(coef[pair : pair + 1])[0] if coef is not None else summed
         w = -w if len(getattr(model, "classes_", ())) == 2 else w
         return X @ w, float(np.sum(np.maximum(np.abs(w - summed) - rounding, 0) ** 2)) / 2
     parameters = model.kernel, getattr(model, "gamma_", model.gamma), model.coef0, model.degree
@@ -92,12 +101,14 @@ def _scores(model: Any, X: Matrix, beta: Array, pair: int = 0) -> tuple[Array, f
     return np.concatenate(parts), 0.0
 
 
-def _classification(model: Any, X: Matrix, y: Array, weights: Array, form: str) -> Iterator[tuple[Any, ...]]:
+def _classification(
+    model: Any, X: Matrix, y: Array, weights: Array, form: str, pair_step: int = 1
+) -> Iterator[tuple[Any, ...]]:
     classes, labels = np.unique(y, return_inverse=True)
     weights = weights * getattr(model, "class_weight_", np.ones(len(classes)))[labels]
     coefficients = np.zeros((len(classes) - 1, len(y)))
     coefficients[:, model.support_] = np.abs(dense(model.dual_coef_))
-    for pair, (first, second) in enumerate(combinations(range(len(classes)), 2)):
+    for pair, (first, second) in islice(enumerate(combinations(range(len(classes)), 2)), 0, None, pair_step):
         rows = np.flatnonzero(((labels == first) | (labels == second)) & (weights > 0))
         signs = np.where(labels[rows] == first, 1.0, -1.0)
         if abs(signs.sum()) == len(signs):

@@ -71,10 +71,11 @@ def _kernel_models() -> None:
         _use(wm.MaxMarginClassifier(kernel=kernel), X, X[:, 0] > 0.5)
 
 
-def _large_gamma() -> None:
+def _gammas() -> None:
     X, y = _data(_MANY, 4)
     for rows in _forms(np.rint(127 * X)):
         _use(wm.SVC(gamma=0.006), rows, y > 0)
+        wm.SVC(gamma="scale").fit(rows[:_FEW], y[:_FEW])
 
 
 def _searches() -> None:
@@ -116,7 +117,7 @@ STAGES: dict[str, Callable[[], None]] = {
     "linear models": _linear_models,
     **{f"the {kernel} kernel": partial(_kernel, kernel) for kernel in FUNCTIONS},
     "precomputed and callable kernels": _given_kernels,
-    "a large gamma": _large_gamma,
+    "large and default gammas": _gammas,
     "tuning": _searches,
 }
 

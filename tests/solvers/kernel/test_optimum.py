@@ -133,6 +133,9 @@ def test_reference_values(name):
     assert model.intercept_[0] == pytest.approx(expected["b"], abs=allowed["b_abs"])
 
 
-@pytest.mark.parametrize(("seed", "endings"), [(4090, {"converged", "stalled"}), (9533, {"converged"}), (10368, {"stalled"}), (11235, {"stalled"})])
+@pytest.mark.parametrize(
+    ("seed", "endings"),
+    [(4090, {"converged", "stalled"}), (9533, {"converged"}), (10368, {"stalled"}), (11235, {"stalled"})],
+)
 def test_problems_that_crawl_come_to_an_end(seed, endings):
     assert judge(seed) in endings

@@ -48,10 +48,9 @@ def linear_part(
     if len(known) == pairs:
         return _stacked([known[position] for position in range(pairs)]), np.zeros(pairs)
     size = np.count_nonzero(table) * vectors.size / max(vectors.shape[0], 1) if is_sparse else pairs * vectors.shape[1]
-    if size > _MOST_GROWTH * (table.size + vectors.size):
-        coefficients = by_pair(table, counts)
-        if _vectors_suffice(coefficients, vectors, known, tol):
-            return None, coefficients.T @ (vectors @ centre - centre @ centre) if len(centre) else np.zeros(pairs)
+    if size > _MOST_GROWTH * (table.size + vectors.size) and _vectors_suffice(table, counts, vectors, known, tol):
+        along = (vectors @ centre - centre @ centre)[:, None] if len(centre) else np.zeros((len(table.T), 1))
+        return None, hyperplanes_of(table, counts, along, np.zeros(0)).ravel()
     coef = hyperplanes_of(table, counts, vectors, centre)
     if known and is_sparse:
         places = np.arange(pairs)
@@ -66,11 +65,11 @@ def _stacked(hyperplanes: list[Matrix]) -> Matrix:
     return sparse.vstack(hyperplanes, format="csr") if sparse.issparse(hyperplanes[0]) else np.array(hyperplanes)
 
 
-def _vectors_suffice(coefficients: Any, vectors: Matrix, known: Mapping[int, Matrix], tol: float) -> bool:
+def _vectors_suffice(table: Array, counts: Indices, vectors: Matrix, known: Mapping[int, Matrix], tol: float) -> bool:
     """Σβ·x loses digits on rows far from the origin, and may be less exact than a solver's own w."""
-    square = float((vectors.astype(np.float64) ** 2).sum(axis=1).max())
-    error = EPSILON * square * float(abs(coefficients).sum(axis=0).max())
+    square = float((vectors.astype(np.float64) ** 2).sum(axis=1).max() if vectors.size else 0)
+    error = EPSILON * square * 2 * counts.max() * max(table.max(initial=0), -table.min(initial=0))
     if known:
-        difference = sum_hyperplanes(coefficients[:, list(known)], vectors) - _stacked(list(known.values()))
-        error += np.sqrt(square * (difference**2).sum(axis=1).max())
+        summed = sum_hyperplanes(by_pair(table, counts)[:, list(known)], vectors)
+        error += np.sqrt(square * ((summed - _stacked(list(known.values()))) ** 2).sum(axis=1).max())
     return bool(error <= _NEGLIGIBLE * tol)
