@@ -79,27 +79,20 @@ class Scorer:
         self, X: Any, intercepts: Vector, tolerance: float | None, threads: Threads, reduce: Callable[[Array], Array]
     ) -> Array:
         """`reduce` turns scores of shape (pairs, rows) into results by row. With no tolerance only signs are exact."""
-        count, is_shared = count_rows(X), False
-        if self._has_many_pairs(len(intercepts)):
-            step, is_shared = many_pairs.ROWS, True
+        count, has_many_pairs = count_rows(X), self._has_many_pairs(len(intercepts))
+        is_shared = has_many_pairs or (len(intercepts) >= _SHARED_FROM_OUTPUTS and self._choice.device == "cpu")
+        step = many_pairs.ROWS if has_many_pairs else self._batch_rows(X, len(intercepts), is_shared)
 
-            def score(part: Any) -> Array:
+        def score(rows: Any) -> Array:
+            if has_many_pairs:
                 return _finite(
-                    self._many_pairs.reduced(self._values(part, threads), count_rows(part), intercepts, reduce)
+                    self._many_pairs.reduced(self._values(rows, threads), count_rows(rows), intercepts, reduce)
                 )
-        else:
-            step = max(_LEAST_ROWS, PIECE_VALUES // max(len(intercepts), self._width(X)))
-            if len(intercepts) >= _SHARED_FROM_OUTPUTS and self._choice.device == "cpu":
-                step, is_shared = _LEAST_ROWS * max(1, CACHED_VALUES // len(intercepts) // _LEAST_ROWS), True
-
-            def score(part: Any) -> Array:
-                return reduce(self._scores(part, intercepts, tolerance, threads))
+            return reduce(self._scores(rows, intercepts, tolerance, threads))
 
         def score_from(start: int) -> Array:
-            is_matrix = hasattr(X, "shape")
-            return score(
-                X[start : start + step] if is_matrix else take_rows(X, np.arange(start, min(start + step, count)))
-            )
+            stop = min(start + step, count)
+            return score(X[start:stop] if hasattr(X, "shape") else take_rows(X, np.arange(start, stop)))
 
         if count <= step:
             return score(X)
@@ -108,6 +101,10 @@ class Scorer:
         with serial_blas():
             at_most = None if isinstance(reduce, Voting) else many_pairs.threads_at_most(len(intercepts))
             return np.concatenate(threads.side_by_side(score_from, range(0, count, step), at_most))
+
+    def _batch_rows(self, X: Any, outputs: int, is_shared: bool) -> int:
+        rows = PIECE_VALUES // max(outputs, self._width(X))
+        return _LEAST_ROWS * max(1, min(rows, CACHED_VALUES // outputs if is_shared else rows) // _LEAST_ROWS)
 
     def _has_many_pairs(self, outputs: int) -> bool:
         if outputs < many_pairs.FEWEST or self._coef is not None or not len(self._support):

@@ -30,6 +30,7 @@ from widemargin.solvers.kernel.in_memory import (
     LACKS_STEPS,
     SOLVED,
     Accuracy,
+    Outcome,
     refresh_gradient,
     solve_in_memory,
 )
@@ -47,6 +48,7 @@ ENDING, STEPS, INTERCEPT, COST, PRIMAL, DUAL, NORM, LOSS, GAP, VIOLATION = range
 _STEPS_A_VARIABLE, _FOLD_STEPS_A_VARIABLE, _SPARE_STEPS = 12, 40, 4000
 _SPARE_POLISHING_STEPS = 200  # SMO is slow to polish, and these count against `max_iter`.
 _MODEL_OVERHEAD = 3000  # In the units of MOST_WORK.
+_MOST_PAIR_WORK = 4 * MOST_WORK  # A call cannot end within a pair.
 _make_feasible, _follows_targets = linked(make_feasible), linked(follows_targets)
 
 
@@ -122,20 +124,18 @@ def solve_pairs(
         # A running sum over rows that are grouped by class can reach a good part of Σ|β| before it cancels.
         noise = (accuracy.noise + EPSILON / 2 * math.sqrt(size)) * row_scale
         own_accuracy = Accuracy(accuracy.tol, accuracy.aim, noise, accuracy.gap, accuracy.hidden)
-        enough = (_STEPS_A_VARIABLE if certify else _FOLD_STEPS_A_VARIABLE) * size + spare
+        enough, own_work = (_STEPS_A_VARIABLE if certify else _FOLD_STEPS_A_VARIABLE) * size + spare, 0.0
         for model in range(len(results)):
             fold, setting = divmod(model, len(series.settings))
             cost = 1.0 if groups == 2 else series.settings[setting] * (series.costs[place] if len(series.costs) else 1)
             first_total, second_total, absent = _pose(table, series, fold, cost, rows, split)
-            if not setting:
-                for i in range(size):
-                    table[BETA, i] = series.start[b - 1 if i < split else a, rows[i]] if len(series.start) else 0.0
-            results[model, ENDING, place] = SOLVED
-            if not (first_total and second_total):  # The class that is left always wins.
+            if not (first_total and second_total) or (len(series.held_out) and not absent):
+                # The class that is left always wins. A fold that has no rows to score needs no model.
                 results[model, INTERCEPT, place] = 1.0 if first_total else -1.0 if second_total else 0.0
+                results[model, ENDING, place] = SOLVED
                 continue
-            if len(series.held_out) and not absent:
-                continue
+            for i in range(0 if setting else size):
+                table[BETA, i] = series.start[b - 1 if i < split else a, rows[i]] if len(series.start) else 0.0
             if setting or len(series.start) or groups == 2:
                 total = series.settings[setting] * (first_total + second_total) / 2 if groups == 2 else 0.0
                 _make_feasible(table[BETA], table[LOWER], table[UPPER], groups, (total, -total))
@@ -144,36 +144,55 @@ def solve_pairs(
                         slot_of(pair, gram, i)
                 refresh_gradient(gram, slots, table, scratch)
             spent = results[model, STEPS, place] if certify else 0.0
-            steps = min(enough, most_steps - int(spent))
+            steps = min(enough, most_steps - int(spent), int((_MOST_PAIR_WORK - own_work) / size))
             outcome = solve_in_memory(gram, slots, table, groups, own_accuracy, steps, False, pair, scratch)
-            work += outcome.work + _MODEL_OVERHEAD + state[WRITTEN] * size
-            ending, intercept, scale = outcome.ending, outcome.first_multiplier, 1.0
-            if groups == 2:  # The model is scaled so that the edges of its margin score ±1.
-                margin = (outcome.second_multiplier - outcome.first_multiplier) / 2
-                scale, ending = (1 / margin, ending) if 0 < margin < math.inf else (1.0, LACKS_STEPS)
-                intercept = scale * (outcome.first_multiplier + outcome.second_multiplier) / 2
+            own_work += outcome.work + _MODEL_OVERHEAD
+            result, lighter = results[model, :, place], min(first_total, second_total)
+            scale = _record(result, outcome, spent, cost, groups)
             if certify:
-                norm, loss = scale**2 * outcome.norm, scale**2 * outcome.loss
-                primal, dual = norm + loss, norm + loss - scale**2 * outcome.excess
-                has_gap = accuracy.gap < math.inf
-                # The best constant score puts the heavier class on its margin, and the other 2 short of it.
-                constant_loss = 2 * scale * cost * min(first_total, second_total)
-                is_constant = has_negligible_norm(norm, primal, dual) and not is_less_loss(loss, constant_loss)
-                if ending == SOLVED and (is_constant and groups == 1 if has_gap else _is_reversed(table)):
-                    ending = DEGENERATE
-                results[model, PRIMAL, place], results[model, DUAL, place] = primal, dual
-                results[model, NORM, place], results[model, LOSS, place] = norm, loss
-                results[model, GAP, place] = relative_gap(primal, dual) if has_gap else math.nan
-                results[model, VIOLATION, place] = scale * outcome.violation
-            results[model, ENDING, place], results[model, STEPS, place] = ending, spent + outcome.steps
-            results[model, INTERCEPT, place], results[model, COST, place] = intercept, scale * cost
+                _record_certificate(result, outcome, scale, lighter, groups, accuracy.gap < math.inf, table)
+            elif result[ENDING] < SOLVED:  # All the pair's folds will be solved another way.
+                break
             for i in range(size):
                 against = b - 1 if i < split else a
                 if len(series.beta) and (table[BETA, i] or certify):  # Pages of folds' zeros stay untouched.
                     series.beta[model, against, rows[i]] = scale * table[BETA, i]
                 if len(series.held_out) and table[LOWER, i] == table[UPPER, i]:
-                    series.held_out[against, rows[i]] = table[LINEAR, i] - table[GRADIENT, i] + intercept
+                    series.held_out[against, rows[i]] = table[LINEAR, i] - table[GRADIENT, i] + result[INTERCEPT]
+        work += own_work + state[WRITTEN] * size
     return last
+
+
+@inlined
+def _record(result: Vector, outcome: Outcome, spent: float, cost: float, groups: int) -> float:
+    """Returns the factor on β. A ν model is scaled so that the edges of its margin score ±1."""
+    ending, intercept, scale = outcome.ending, outcome.first_multiplier, 1.0
+    if groups == 2:
+        margin = (outcome.second_multiplier - outcome.first_multiplier) / 2
+        scale, ending = (1 / margin, ending) if 0 < margin < math.inf else (1.0, LACKS_STEPS)
+        intercept = scale * (outcome.first_multiplier + outcome.second_multiplier) / 2
+    result[ENDING], result[STEPS], result[INTERCEPT], result[COST] = (
+        ending,
+        spent + outcome.steps,
+        intercept,
+        scale * cost,
+    )
+    return scale
+
+
+@specialised
+def _record_certificate(
+    result: Vector, outcome: Outcome, scale: float, lighter: float, groups: int, has_gap: bool, table: Array
+) -> None:
+    """`lighter` is the weight of the lighter class."""
+    norm, loss = scale**2 * outcome.norm, scale**2 * outcome.loss
+    primal, dual = norm + loss, norm + loss - scale**2 * outcome.excess
+    result[PRIMAL], result[DUAL], result[NORM], result[LOSS] = primal, dual, norm, loss
+    result[GAP], result[VIOLATION] = relative_gap(primal, dual) if has_gap else math.nan, scale * outcome.violation
+    # The best constant score puts the heavier class on its margin, and the other 2 short of its own.
+    is_constant = has_negligible_norm(norm, primal, dual) and not is_less_loss(loss, 2 * result[COST] * lighter)
+    if result[ENDING] == SOLVED and (is_constant and groups == 1 if has_gap else _is_reversed(table)):
+        result[ENDING] = DEGENERATE
 
 
 @specialised

@@ -23,7 +23,7 @@ from widemargin.training.multiclass.one_vs_one import OneVsOne
 from widemargin.training.routes import batched_rows
 
 # Rows in a group of classes. The block across two groups should stay in cache, unless its values are so costly that
-# the padding of a small group matters more. Half of the cost of tiny classes is in their number.
+# the padding of a small group matters more. A tiny class counts as a few rows, to bound a batch's pairs.
 _GROUP_ROWS, _COSTLY_GROUP_ROWS, _LEAST_CLASS_ROWS = 512, 1024, 4
 _SOLVING_COST = 30  # In multiply-adds, for each value of a pair's Gram matrix.
 _PAIR_COST = 1e5  # The least that a pair takes.
@@ -52,6 +52,8 @@ def fold_results(models: int, pairs: int) -> Array:
 
 
 class Batches:
+    """The pairs of one fit that go to batches."""
+
     def __init__(self, problems: OneVsOne, kernel: Kernel) -> None:
         self._problems, self._kernel, data = problems, kernel, problems.data
         classes, sizes = len(problems.classes or ()), problems.class_sizes
@@ -84,13 +86,13 @@ class Batches:
         """The pairs in this mask, in float64, and a certified model from where it stands."""
         if chosen.any():
             resumed = [_resumed(each) if each.certified else each for each in rounds]
-            self._solve(self._kernel.in_float64(), chosen, resumed, job.part(0.0), only_if_it_pays=True)
+            self._solve(self._kernel.in_float64(), chosen, resumed, job.part(0.0), is_second_pass=True)
 
     def _work(self, pair_sizes: Indices) -> float:
         return float(pair_sizes @ pair_sizes) * _SOLVING_COST + _PAIR_COST * len(pair_sizes)
 
     def _solve(
-        self, kernel: Kernel, chosen: Array, rounds: list[Round], job: Job, only_if_it_pays: bool = False
+        self, kernel: Kernel, chosen: Array, rounds: list[Round], job: Job, is_second_pass: bool = False
     ) -> None:
         problems, most_steps = self._problems, self._problems.data.settings.most_steps
         starts, members, sizes = problems.class_starts, problems.members, problems.pair_sizes
@@ -111,13 +113,15 @@ class Batches:
 
         def run(batch: tuple[int, int]) -> None:
             (a, b), positions = batch, self._positions(groups[batch[0]], groups[batch[1]], chosen)
-            least = len(rows[a]) * len(rows[b]) * kernel.cost / _ALONE_COST if only_if_it_pays else 0
+            # A few pairs that fell short take less time alone than their groups' blocks would.
+            least = len(rows[a]) * len(rows[b]) * kernel.cost / _ALONE_COST if is_second_pass else 0
             if len(positions) <= least or job.out_of_time():  # The general solver makes a usable model in one round.
                 return
             pairs = Pairs(positions, *problems.pairs, starts, (starts[groups[a].start], starts[groups[b].start]))
             work = self._work(sizes[positions])
             job.threads.split(partial(solve_some, store.between(a, b), pairs), len(positions), models * work)
-            self.in_float32[positions] = kernel.dtype == np.float32
+            # A float64 pass that ran out of time may have left some of them as they were.
+            self.in_float32[positions] = kernel.dtype == np.float32 or (is_second_pass and job.out_of_time())
             job.part(work / all_work).progress(1.0)
 
         # Neighbouring groups come first, so that threads do not wait for each other's own blocks.
