@@ -171,12 +171,8 @@ def _record(result: Vector, outcome: Outcome, spent: float, cost: float, groups:
         margin = (outcome.second_multiplier - outcome.first_multiplier) / 2
         scale, ending = (1 / margin, ending) if 0 < margin < math.inf else (1.0, LACKS_STEPS)
         intercept = scale * (outcome.first_multiplier + outcome.second_multiplier) / 2
-    result[ENDING], result[STEPS], result[INTERCEPT], result[COST] = (
-        ending,
-        spent + outcome.steps,
-        intercept,
-        scale * cost,
-    )
+    result[ENDING], result[STEPS] = ending, spent + outcome.steps
+    result[INTERCEPT], result[COST] = intercept, scale * cost
     return scale
 
 

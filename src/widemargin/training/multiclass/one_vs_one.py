@@ -156,8 +156,9 @@ class OneVsOne:
 
     def task(self, position: int, kernel: Kernel, job: Job, guess: Array | None = None) -> BinaryTask:
         """`guess` is a table of coefficients to start from."""
-        rows, start = self._rows_of(self._parts_of(position)), None
-        if guess is not None and not np.isfinite(start := self.take_pair(guess, position)[1]).all():
+        rows = self._rows_of(self._parts_of(position))
+        start = None if guess is None else self.take_pair(guess, position)[1]
+        if start is not None and not np.isfinite(start).all():
             start = None
         if self.classes is None:
             targets, classes = self.targets[rows].astype(np.float64), []

@@ -24,6 +24,7 @@ _ENOUGH_ROWS = 650
 # A fold stopped early understates its held-out rows' margins by about this much, and never overstates them.
 _FOLD_TOLERANCE = 0.03
 _USUAL_SLOPE = -2.0  # For a fit with no time left to calibrate: a row on the margin is then 88% sure.
+_CERTAIN_SLOPE = -30.0  # Against a class with no weight the score is ±1, and that class has no chance.
 _WORK_A_SCORE = 5000  # Fitting a sigmoid, in multiply-adds.
 
 
@@ -48,14 +49,13 @@ class Calibration:
         return (self._results[:, ENDING] != SOLVED).any(axis=0)  # type: ignore[no-any-return]
 
     def fit_alone(self, position: int, task: BinaryTask, models: PairModels) -> None:
-        problems, (_, beta) = self._problems, self._problems.take_pair(models.beta, position)
+        problems, beta = self._problems, self._problems.take_pair(models.beta, position)[1]
         self._results[:, ENDING, position] = LACKS_STEPS
         cost = float(models.costs[position]) or 1.0
+        # A hard margin is the soft one of any C above its largest coefficient.
         cost = cost if math.isfinite(cost) else 10 * float((np.abs(beta) / task.weights).max())
-        path, weights = (
-            ParameterPath(np.array([cost]), None, self._fit_intercept),
-            self._weights[:, problems.places[task.rows]],
-        )
+        path = ParameterPath(np.array([cost]), fit_intercept=self._fit_intercept)
+        weights = self._weights[:, problems.places[task.rows]]
         with suppress(Overdue):
             seed = Seed(beta, models.alone[position].scores if position in models.alone else None)
             fold_models = fit_fold_path(task.with_tol(self._tol), weights, path, seed)
@@ -68,17 +68,13 @@ class Calibration:
         slopes, offsets = np.full(count, _USUAL_SLOPE), np.zeros(count)
         if self.unfinished().any():
             return slopes, offsets, False
-        weights = problems.merged.gather(
-            np.arange(len(problems.weights)), problems.sample_weights * (problems.weights > 0)
-        )
-        given = self._held_out, weights[problems.members], problems.class_starts, problems.pairs, self._with_offset
+        counted = problems.sample_weights * (problems.weights > 0)
+        weights = problems.merged.gather(np.arange(len(counted)), counted)[problems.members]
+        given = self._held_out, weights, problems.class_starts, problems.pairs, self._with_offset
         work = _WORK_A_SCORE * self._held_out.size
         job.threads.split(lambda *part: fit_sigmoids(*given, slopes, offsets, *part), count, work)
         lacks_class = (problems.class_sizes[problems.pairs[0]] == 0) | (problems.class_sizes[problems.pairs[1]] == 0)
-        slopes[lacks_class], offsets[lacks_class] = (
-            -30.0,
-            0.0,
-        )  # The score is ±1, and a class with no weight has no chance.
+        slopes[lacks_class], offsets[lacks_class] = _CERTAIN_SLOPE, 0.0
         return slopes, offsets, True
 
 

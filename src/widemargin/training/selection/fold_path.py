@@ -86,10 +86,8 @@ def fit_fold_path(task: BinaryTask, weights: Array, path: ParameterPath, seed: S
 
 
 def _joined(parts: Sequence[FoldModels]) -> FoldModels:
-    beta, intercepts = (
-        np.concatenate([part.beta for part in parts]),
-        np.concatenate([part.intercepts for part in parts]),
-    )
+    beta = np.concatenate([part.beta for part in parts])
+    intercepts = np.concatenate([part.intercepts for part in parts])
     coefs = {model: coef for part in parts for model, coef in part.coefs.items()}
     sums = [part.sums for part in parts if part.sums is not None]
     unfinished = [report for part in parts for report in part.unfinished]

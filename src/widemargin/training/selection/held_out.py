@@ -21,13 +21,8 @@ class HeldOutScores:
     """Scores rows with the models that `fit_folds` returned."""
 
     def __init__(self, problems: OneVsOne, tables: FoldTables, settings: int, job: Job) -> None:
-        self._problems, self._data, self._tables, self._settings, self._job = (
-            problems,
-            problems.data,
-            tables,
-            settings,
-            job,
-        )
+        self._problems, self._data, self._tables = problems, problems.data, tables
+        self._settings, self._job = settings, job
 
     def scores(
         self, fold: int, rows: Indices, reduce: Callable[[Array], Array], tolerance: float | None
