@@ -13,7 +13,7 @@ from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import inlined
 
 # Fortran sees our lower triangles as upper ones.
-_UPPER, _AS_GIVEN = np.uint8(ord("U")), np.uint8(ord("N"))
+_UPPER, _AS_GIVEN, _TRANSPOSED = np.uint8(ord("U")), np.uint8(ord("N")), np.uint8(ord("T"))
 
 
 def _routine(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
@@ -48,6 +48,12 @@ _dsyrk, _dpotrf, _dpotrs = _routine("blas", "dsyrk"), _routine("lapack", "dpotrf
 def add_products(block: Array, count: int, factor: float, out: Array) -> None:
     """Add factor·BᵀB to the lower triangle of `out`, for the first `count` rows B of `block`. Both are in C order."""
     _dsyrk((_UPPER, _AS_GIVEN, len(out), count, factor, block, len(out), 1.0, out, len(out)))
+
+
+@inlined
+def add_row_products(block: Array, out: Array) -> None:
+    """Add BBᵀ to the lower triangle of `out`. Both are in C order."""
+    _dsyrk((_UPPER, _TRANSPOSED, len(out), block.shape[1], 1.0, block, block.shape[1], 1.0, out, len(out)))
 
 
 @inlined

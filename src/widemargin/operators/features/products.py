@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 # Work is counted in stored values read, of which a core does about 2,000 a microsecond.
 _LEAST_TILE = 3e5
-_LARGEST_TILE = 1e8
+LARGEST_TILE = 1e8
 _USUAL_TILES = 16
 BLAS_SPEEDUP = 20
 _BLOCK_ROWS, _BLOCK_VALUES = 256, 2**16
@@ -29,16 +29,17 @@ def tiled(
 ) -> list[Result]:
     """`function` on each tile of range(size). The cuts ignore the thread count, so sums over tiles do too."""
     count = min(work / _LEAST_TILE, most or _USUAL_TILES, _USUAL_TILES)
-    count = min(int(max(count, work / _LARGEST_TILE)), size)
+    count = min(int(max(count, work / LARGEST_TILE)), size)
     if count <= 1:
         return [function(slice(0, size))]
     count += count % 2
     return threads.map(function, [slice(size * tile // count, size * (tile + 1) // count) for tile in range(count)])
 
 
-def _total(parts: Iterable[Array]) -> Array:
-    total: Array = reduce(operator.iadd, parts)
-    return total
+def total(parts: Iterable[Array]) -> Array:
+    """Their sum, which takes the place of the first."""
+    whole: Array = reduce(operator.iadd, parts)
+    return whole
 
 
 @dataclass(frozen=True)
@@ -116,7 +117,7 @@ class Features:
             return out
 
         work = self.size + (self.size if nonzero is None else nonzero) * self.row_work
-        return _total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
+        return total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
 
     def squares(self, factors: Vector) -> tuple[Vector, Vector]:
         """Each row's squared norm without the constant, and the diagonal of XᵀDX."""
@@ -128,7 +129,7 @@ class Features:
             return by_column
 
         work = self.size * self.row_work
-        by_column = _total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
+        by_column = total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
         by_column[-1] = self.constant**2 * factors.sum()
         return by_row, by_column
 
@@ -162,7 +163,7 @@ class Features:
         """The square matrix that `add` builds up from tiles of range(size)."""
         # Each tile holds a whole matrix, so a long product is summed in several goes.
         most = max(2, min(_USUAL_TILES, 2**22 // order**2))
-        stride = max(1, int(most * _LARGEST_TILE / row_work))
+        stride = max(1, int(most * LARGEST_TILE / row_work))
 
         def go(first: int) -> Array:
             def part(tile: slice) -> Array:
@@ -170,9 +171,9 @@ class Features:
                 return out
 
             work = (count := min(stride, size - first)) * row_work
-            return _total(tiled(self.threads, part, count, work, most=min(most, 0.5 + work / (6 * order**2))))
+            return total(tiled(self.threads, part, count, work, most=min(most, 0.5 + work / (6 * order**2))))
 
-        return _total(map(go, range(0, max(size, 1), stride)))
+        return total(map(go, range(0, max(size, 1), stride)))
 
     def block(self) -> Array:
         """The scratch that `add_outer` should have for these rows."""

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from widemargin.operators.features.gram import mirror
 from widemargin.operators.features.loops import Storage, row_add, row_dot
 from widemargin.operators.parts import Parts
 from widemargin.runtime.arrays import Array, Indices, Vector
@@ -59,7 +60,7 @@ class QuadraticModel:
             hessian = self.parts.sum(L1Part.hessian, columns).matrix
             if state.exhausted():
                 return target
-            _mirror(hessian)
+            mirror(hessian)
             negative_gradient = self.negative_gradient[entries] - hessian @ (weights - self.w[entries])
             if len(entries) <= _FEW_COLUMNS:
                 wanted = 0.0
@@ -106,13 +107,6 @@ def _on_gram(
             return
         if newton_on_gram(hessian, negative_gradient, weights, penalty) or state.exhausted():
             return
-
-
-@jit
-def _mirror(lower: Array) -> None:
-    for row in range(len(lower)):
-        for column in range(row):
-            lower[column, row] = lower[row, column]
 
 
 @jit
