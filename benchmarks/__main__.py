@@ -17,8 +17,8 @@ from benchmarks.tuning import TUNING
 
 STORE = Path(__file__).parent / "results" / "latest.json"
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
-# A peer is stopped once it is this far behind the fastest one, and has had at least this many seconds.
-_BEHIND, _LEAST_PATIENCE = 1.1, 3.0
+# A peer is stopped once it is this far behind the fastest one, and has had the case's `patience`.
+_BEHIND = 1.1
 
 
 def main() -> None:
@@ -48,7 +48,7 @@ def _run(options: argparse.Namespace, stored: dict[str, tables.Results]) -> None
             results = {tables.OURS: measure(title, position, tables.OURS, None, not options.no_check)}
             for peer in case.peers:
                 best = tables.fastest_peer(results, "fit")[1]
-                patience = None if math.isnan(best) else max(_BEHIND * best, _LEAST_PATIENCE)
+                patience = None if math.isnan(best) else max(_BEHIND * best, case.patience)
                 results[peer] = earlier.get(peer) or measure(title, position, peer, patience, not options.no_check)
             ran[case.label] = stored.setdefault(title, {})[case.label] = results
             _save(stored)

@@ -26,6 +26,8 @@ class Case:
     peers: tuple[str, ...] = ("intelex float32", "intelex float64", "LIBSVM", "scikit-learn")
     """Likely fastest first: a later peer is stopped once it is well behind."""
     judge: Callable[["Case", Any, Data, str], Verdict] = judge_kernel_model
+    patience: float = 3.0
+    """The least seconds that a peer is given for one fit."""
 
     @property
     def label(self) -> str:

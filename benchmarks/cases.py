@@ -3,6 +3,7 @@
 from benchmarks.case import Case
 from benchmarks.datasets import Data, bundled, fashion, load, moons, synthetic
 from benchmarks.linear import LINEAR_CASES, UNTUNED_CASES
+from benchmarks.linear_peers import PEER_CASES
 from benchmarks.today import TODAY_CASES
 
 _NO_LIBSVM = ("intelex float32", "intelex float64", "scikit-learn")  # Its adapter takes no class weights.
@@ -75,6 +76,7 @@ TABLES: dict[str, list[Case]] = {
         Case("OneClassSVM, mammography, z", "OneClassSVM", {}, lambda: _z("mammography")),
     ],
     "Today's data": TODAY_CASES,
+    "Linear peers": PEER_CASES,
     "Linear fits": LINEAR_CASES,
     "Linear fits, untuned": UNTUNED_CASES,
     "Cases that need no data folder": [

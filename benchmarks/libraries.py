@@ -11,6 +11,7 @@ from scipy import sparse
 
 from benchmarks.case import Case
 from benchmarks.datasets import scale_gamma
+from benchmarks.linear_peers import BUILDERS
 from widemargin.runtime.arrays import Array, Matrix
 
 PEER_CACHE_MB = 8192
@@ -95,5 +96,6 @@ LIBRARIES: dict[str, Library] = {
     "LIBSVM": Library(Libsvm),
     "scikit-learn": Library(_from_module("sklearn.svm")),
     "scikit-learn float32": Library(_from_module("sklearn.svm"), np.float32),
+    **{name: Library(build, np.float32 if "Snap" in name else np.float64) for name, build in BUILDERS.items()},
 }
 LIBRARIES |= {f"{name}, CSR": replace(library, as_csr=True) for name, library in LIBRARIES.items()}

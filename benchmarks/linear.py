@@ -38,9 +38,9 @@ def _bounds(model: Any, data: Data, target: Array, w: Array, b: float, share: Ar
     assert squared or np.abs(share).max() <= 1
     assert epsilon is not None or (target * share).min() >= 0
     pull = data.X.T @ beta
-    if model.intercept_scaling is None:
+    if model.fit_intercept and model.intercept_scaling is None:
         assert abs(beta.sum()) <= 1e-12 * np.abs(beta).sum()
-    else:
+    elif model.fit_intercept:
         w, pull = np.append(w, b / model.intercept_scaling), np.append(pull, model.intercept_scaling * beta.sum())
     if getattr(model, "penalty", "l2") == "l1":
         norm, dual_norm, beta = np.abs(w).sum(), 0.0, beta / max(1.0, np.abs(pull).max())

@@ -14,12 +14,14 @@ import psutil
 from benchmarks.cases import TABLES
 from benchmarks.floor import against_floor
 from benchmarks.libraries import LIBRARIES
+from benchmarks.linear_peers import LinearPeer, NeverReached
 
 Result = dict[str, Any]
 # Calls repeat until they have taken the first of these together. Only a call longer than the second stands alone.
 _REPEAT_SECONDS, _ALONE_SECONDS = 0.7, 2.0
 _MOST_RUNS = 200
 _WARM_UP_ROWS = 600
+_SEARCHING = "searching"  # Sent before each fit that tries a setting of a linear peer.
 
 
 def measure(table: str, position: int, library: str, patience: float | None, judge: bool = True) -> Result:
@@ -31,7 +33,10 @@ def measure(table: str, position: int, library: str, patience: float | None, jud
     process.start()
     sender.close()
     try:
-        if (skipped := receiver.recv()) is not None:
+        while (skipped := receiver.recv()) == _SEARCHING:
+            if not receiver.poll(patience):
+                return {"stopped": patience}
+        if skipped is not None:
             return {"skipped": skipped}
         if not receiver.poll(patience):
             return {"stopped": patience}
@@ -54,6 +59,12 @@ def _run(table: str, position: int, name: str, judge: bool, sender: Connection) 
     if model is None:
         return sender.send("it has no such model")
     X, X_test = library.convert(data.X), library.convert(data.X_test)
+    if isinstance(model, LinearPeer):
+        try:
+            for _ in model.search(X, data):
+                sender.send(_SEARCHING)
+        except NeverReached:
+            return sender.send("it does not reach the objective")
     # Ours warms up on all the rows, because it compiles only the code that a fit reaches.
     rows = slice(None, None, 1 if name == "widemargin" else max(1, X.shape[0] // _WARM_UP_ROWS))
     result: Result = {"warm_up": _timed(lambda: model.fit(X[rows], data.y[rows]).predict(X_test[rows]))}
