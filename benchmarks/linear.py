@@ -103,6 +103,7 @@ LINEAR_CASES = [
 _UNTUNED: list[tuple[str, Callable[[], Data], dict[str, Any]]] = [
     ("iris", lambda: bundled("iris"), {}),
     ("wine, z", lambda: bundled("wine").standardised(), {"loss": "hinge"}),
+    ("wine, z", lambda: bundled("wine").standardised(), {"multi_class": "crammer_singer"}),
     ("digits", lambda: bundled("digits"), {}),
     ("breast cancer, unscaled", lambda: bundled("breast_cancer"), {"penalty": "l1"}),
     ("khan, 63 × 2,308, 4 classes", lambda: load("khan"), {}),

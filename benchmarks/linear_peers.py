@@ -44,7 +44,7 @@ class LinearPeer:
 
     def fit(self, X: Matrix, y: Array) -> "LinearPeer":
         weights, self.predict = self.train(self, X, y)
-        self.coef_, self.intercept_, self.classes_ = np.ravel(weights), np.zeros(1), np.array([-1.0, 1.0])
+        self.coef_, self.intercept_, self.classes_ = np.ravel(weights), np.zeros(1), np.array([-1, 1])
         return self
 
     def search(self, X: Matrix, data: Data) -> Iterator[None]:
@@ -54,8 +54,9 @@ class LinearPeer:
         self.setting = self.settings[0]
         one_of_each = np.unique(data.y, return_index=True)[1]
         self.fit(X[one_of_each], data.y[one_of_each])  # Some peers compile their first call.
-        for self.setting in self.settings:
+        for setting in self.settings:
             yield
+            self.setting = setting
             w = self.fit(X, data.y).coef_.astype(np.float64)
             slack = np.maximum(1 - data.y * (data.X @ w), 0)
             if w @ w / 2 + self.C * np.sum(slack ** (1 + self.squared)) <= optimum * (1 + _TOL):
@@ -131,7 +132,7 @@ def _peers(loss: str, is_sparse: bool) -> tuple[str, ...]:
 
 
 def _with_signs(data: Data) -> Data:
-    signs = [np.where(y == data.y.max(), 1.0, -1.0) for y in (data.y, data.y_test)]
+    signs = [np.where(y == data.y.max(), 1, -1) for y in (data.y, data.y_test)]
     return Data(data.X, signs[0], data.X_test, signs[1])
 
 

@@ -15,11 +15,11 @@ def text(rows=900, columns=4000):
 
 
 NO_COMPILED = Thresholds(compiled_step_work=0)
-NO_DESCENT = Thresholds(most_descent_passes=0, qr_work=0)
+NO_DESCENT = Thresholds(most_descent_passes=0, gram_work=0, qr_work=0)
 CASES = [
     ("hinge", blob(300, 5), Thresholds(), ("compiled newton",)),
     ("hinge", blob(300, 5), NO_COMPILED, ("newton",)),
-    ("hinge", blob(40, 300), Thresholds(), ("qr basis", "compiled newton")),
+    ("hinge", blob(40, 300), Thresholds(), ("gram basis", "compiled newton")),
     ("hinge", blob(30_000, 30), Thresholds(), ("sample", "compiled newton")),
     ("hinge", blob(30_000, 30), NO_COMPILED, ("sample", "newton")),
     ("hinge", text(), Thresholds(), ("coordinate descent",)),

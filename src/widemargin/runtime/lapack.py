@@ -9,11 +9,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.runtime.arrays import Array
 from widemargin.runtime.jit import inlined
 
 # Fortran sees our lower triangles as upper ones.
-_UPPER, _AS_GIVEN, _TRANSPOSED = np.uint8(ord("U")), np.uint8(ord("N")), np.uint8(ord("T"))
+_UPPER, _LOWER, _AS_GIVEN, _TRANSPOSED = (np.uint8(ord(letter)) for letter in "ULNT")
 
 
 def _routine(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
@@ -41,7 +41,7 @@ def _routine(library: str, name: str) -> Callable[[tuple[Any, ...]], int]:
     return intrinsic(call)  # type: ignore[no-any-return]
 
 
-_dsyrk, _dpotrf, _dpotrs = _routine("blas", "dsyrk"), _routine("lapack", "dpotrf"), _routine("lapack", "dpotrs")
+_dsyrk, _dpotrf = _routine("blas", "dsyrk"), _routine("lapack", "dpotrf")
 
 
 @inlined
@@ -57,12 +57,6 @@ def add_row_products(block: Array, out: Array) -> None:
 
 
 @inlined
-def factorise(matrix: Array) -> bool:
-    """Replace a lower triangle by its Cholesky factor. Returns whether it has one."""
-    return _dpotrf((_UPPER, len(matrix), matrix, len(matrix), 0)) == 0
-
-
-@inlined
-def substitute(factor: Array, right: Vector) -> None:
-    """Replace `right` by the solution of the factorised system."""
-    _dpotrs((_UPPER, len(factor), 1, factor, len(factor), right, len(factor), 0))
+def factorise(matrix: Array, order: int) -> bool:
+    """Replace the upper triangle of that order by its Cholesky factor. Returns whether it has one."""
+    return _dpotrf((_LOWER, order, matrix, matrix.shape[1], 0)) == 0

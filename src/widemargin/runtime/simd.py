@@ -182,6 +182,51 @@ def lane_count(_: Any, array: Any, registers: Any) -> Any:
 
 
 @_operation
+def load_eight(_: Any, array: Any, offset: Any) -> Any:
+    """Eight values of a contiguous array of any real type, from a flat offset, as float64."""
+    lanes, given = Lanes(types.float64, 8), array.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(context.get_value_type(given), lanes.count)
+        values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
+        widen = builder.fpext if given in types.real_domain else builder.sitofp if given.signed else builder.uitofp
+        return values if given == lanes.dtype else widen(values, context.get_value_type(lanes))
+
+    return lanes(array, offset), emit
+
+
+@_operation
+def unequal_bits(_: Any, left: Any, right: Any) -> Any:
+    """A bit for each lane in which `left` differs from `right`, which may be a number. NaN always differs."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        unequal = builder.fcmp_unordered("!=", arguments[0], _spread(context, builder, arguments[1], right, left))
+        return builder.zext(builder.bitcast(unequal, ir.IntType(left.count)), ir.IntType(64))
+
+    return types.uint64(left, right), emit
+
+
+@_operation
+def bit_count(_: Any, word: Any) -> Any:
+    return types.uint64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
+
+
+@_operation
+def prefetch(_: Any, array: Any, offset: Any) -> Any:
+    """Ask for the cache line at a flat offset, which need not be within the array."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(array)(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        for_reading, keep_near, is_data = _I32(0), _I32(3), _I32(1)
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [address, for_reading, keep_near, is_data])
+
+    return types.void(array, offset), emit
+
+
+@_operation
 def keep_rolled(_: Any) -> Any:
     """Stop LLVM from unrolling the enclosing loop, which would give a short loop two hard-to-predict exits."""
 

@@ -1,7 +1,7 @@
 """Solve one linear problem, along the routes that `routes.choose_linear` gives it."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -22,7 +22,7 @@ from widemargin.solvers.linear.l1 import proximal_newton
 from widemargin.solvers.linear.l1.compiled import improve_compiled
 from widemargin.solvers.linear.l1.part import L1Part
 from widemargin.solvers.linear.l2.compiled import solve_compiled
-from widemargin.solvers.linear.l2.coordinate_descent import solve_by_coordinates
+from widemargin.solvers.linear.l2.coordinate_descent import Descent, solve_by_coordinates
 from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian
 from widemargin.solvers.linear.l2.part import L2Part
 from widemargin.solvers.linear.problem import LinearProblem
@@ -30,6 +30,7 @@ from widemargin.solvers.linear.state import NO_ALPHA, Point, SolverState, Tolera
 from widemargin.solvers.linear.summary import Summary
 from widemargin.solvers.report import Report
 from widemargin.solvers.stopping import POLISH
+from widemargin.training.reductions.gram_basis import gram_basis
 from widemargin.training.reductions.qr_basis import rotate
 from widemargin.training.routes import LinearRoute, choose_linear, choose_newton
 from widemargin.training.thresholds import Thresholds
@@ -54,20 +55,69 @@ def solve(
     start: Point | None = None,
 ) -> tuple[Point, Report]:
     """Solve a local problem to the tolerance, and a small one far beyond it."""
-    level = 0.0
-    if isinstance(problem, LinearProblem) and problem.is_regression and problem.free_intercept:
-        level = target_level(problem.target, problem.epsilon)
-        problem = replace(problem, target=problem.target - level)
-        start = start and _raised(start, -level)
-    summary = problem.summary(features)
-    state = new_state(summary, tolerance, max_iter, job)
-    routes = choose_linear(summary, thresholds, local=True, warm=start is not None)
+    return solve_together(features, [(problem, start)], tolerance, max_iter, job, thresholds)[0]
+
+
+def solve_together(
+    features: Features,
+    problems: Sequence[tuple[AnyProblem, Point | None]],
+    tolerance: Tolerance,
+    max_iter: int | None,
+    job: Job,
+    thresholds: Thresholds,
+) -> list[tuple[Point, Report]]:
+    """The same for up to `PLANES` problems of one form, each with its start. They share their coordinate descent."""
+    solves = [
+        _Solve(features, problem, start, tolerance, max_iter, job.part(1 / len(problems)), thresholds)
+        for problem, start in problems
+    ]
     with np.errstate(all="ignore"):  # Overflow is caught where the objective is checked.
-        run_routes(routes, OnePart(part_of(features, problem)), summary, state, thresholds, start)
+        if descents := [descent for each in solves if (descent := each.take_descent())]:
+            solve_by_coordinates(features, descents)
+        return [each.finish() for each in solves]
+
+
+class _Solve:
+    """One local problem, and the routes that it has yet to take."""
+
+    def __init__(
+        self,
+        features: Features,
+        problem: AnyProblem,
+        start: Point | None,
+        tolerance: Tolerance,
+        max_iter: int | None,
+        job: Job,
+        thresholds: Thresholds,
+    ) -> None:
+        self._level = 0.0
+        if isinstance(problem, LinearProblem) and problem.is_regression and problem.free_intercept:
+            self._level = target_level(problem.target, problem.epsilon)
+            problem = replace(problem, target=problem.target - self._level)
+            start = start and _raised(start, -self._level)
+        self._features, self._problem, self._start, self._thresholds = features, problem, start, thresholds
+        self._summary = problem.summary(features)
+        self._state = new_state(self._summary, tolerance, max_iter, job)
+        self._routes = choose_linear(self._summary, thresholds, local=True, warm=start is not None)
+
+    def take_descent(self) -> Descent | None:
+        """The first route, if it is one that problems can take together."""
+        name, work = self._routes[0]
+        if name != "coordinate descent" or not isinstance(self._problem, LinearProblem):
+            return None
+        self._routes = self._routes[1:]
+        self._state.take_route(name)
+        return Descent(self._problem, self._summary, self._state, self._start, work)
+
+    def finish(self) -> tuple[Point, Report]:
+        features, problem, state, level = self._features, self._problem, self._state, self._level
+        if not (state.has_point and state.finished):
+            start = state.point if state.has_point else self._start
+            run_routes(self._routes, OnePart(part_of(features, problem)), self._summary, state, self._thresholds, start)
         is_polished = state.converged and features.size <= SMALL
         if is_polished and isinstance(problem, LinearProblem) and problem.free_intercept and not problem.l1:
             level += _to_middle_intercept(features, problem, state.point)
-    return _raised(state.point, level) if level else state.point, state.report()
+        return _raised(state.point, level) if level else state.point, state.report()
 
 
 def target_level(targets: Vector, epsilon: float) -> float:
@@ -108,15 +158,13 @@ def run_routes(
     if summary.form.kind == "l1":
         _run_l1_routes(routes, parts, summary, state, thresholds, start)
         return
-    is_joint = summary.form.kind == "crammer_singer"
     local: Any = parts.local  # Only Newton's method is ever chosen for a cluster.
     for name, limit in routes:
         if name in ("sample", "compiled newton") and state.exhausted():  # Neither would leave a point.
             continue
         state.take_route(name)
-        if name == "coordinate descent":
-            descend = solve_by_blocks if is_joint else solve_by_coordinates
-            descend(local.features, local.problem, summary, state, start, limit)
+        if name == "coordinate descent":  # With one hyperplane, `solve_together` has taken it.
+            solve_by_blocks(local.features, local.problem, summary, state, start, limit)
             if state.finished:
                 return
             start = state.point
@@ -129,14 +177,22 @@ def run_routes(
             start = solve_compiled(local.features, local.problem, summary, state, start, limit)
             if state.point is not earlier and state.finished:
                 return
+        elif name == "gram basis":
+            _solve_in_gram_basis(local.features, local.problem, summary, state, thresholds, start)
+            if state.has_point and state.finished:
+                return
         elif name == "qr basis":
             _solve_in_qr_basis(local.features, local.problem, state, thresholds, start)
         else:
-            lagrangian = CrammerSingerLagrangian if is_joint else L2Lagrangian
-            augmented_lagrangian.minimise(lagrangian(parts, summary, factorised=name == "newton"), state, start)
+            augmented_lagrangian.minimise(_lagrangian(parts, summary, factorised=name == "newton"), state, start)
             if state.converged or state.exhausted() or not math.isfinite(state.bounds.primal):
                 return
             start = None  # A point at which Newton's method has stalled is a poor start.
+
+
+def _lagrangian(parts: Parts[Any], summary: Summary, factorised: bool = True) -> augmented_lagrangian.Lagrangian:
+    kind = CrammerSingerLagrangian if summary.form.kind == "crammer_singer" else L2Lagrangian
+    return kind(parts, summary, factorised)
 
 
 def _run_l1_routes(
@@ -185,6 +241,24 @@ def fit_sample(
     state = SolverState(_SAMPLE_TOLERANCE, _SAMPLE_TOLERANCE, steps, job.part(0.0))
     _by_newton(take(places), replace(sample, cost=scale * sample.cost), state, thresholds, None)
     return Point(state.point.w, NO_ALPHA), state.iterations
+
+
+def _solve_in_gram_basis(
+    features: Features,
+    problem: AnyProblem,
+    summary: Summary,
+    state: SolverState,
+    thresholds: Thresholds,
+    start: Point | None,
+) -> None:
+    if (basis := gram_basis(features, problem.free_intercept)) is None:
+        return
+    in_basis = state.for_stand_in()
+    _by_newton(basis.features, problem, in_basis, thresholds, start and basis.forward(start))
+    point = basis.back(in_basis.point)
+    lagrangian = _lagrangian(OnePart(part_of(features, problem)), summary)
+    lagrangian.start_from(point.scaled_alpha)
+    lagrangian.certify(point.w, state)
 
 
 def _solve_in_qr_basis(

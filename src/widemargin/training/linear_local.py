@@ -1,13 +1,15 @@
 """The `LinearRows` of a local fit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
 from widemargin.operators.features.products import Features
-from widemargin.operators.features.storage import prepare
+from widemargin.operators.features.storage import by_length, prepare
+from widemargin.operators.features.validity import is_finite
 from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.job import Job
@@ -20,6 +22,7 @@ from widemargin.solvers.linear.state import NO_ALPHA, Point, Tolerance
 from widemargin.solvers.report import Report
 from widemargin.training import linear
 from widemargin.training.linear_task import Hyperplanes, LinearTask
+from widemargin.training.routes import group_count
 
 # Smaller problems spend their time in Python, where threads only wait for each other.
 _LEAST_CONCURRENT_WORK = 3e5
@@ -32,6 +35,8 @@ class LocalRows:
     """The targets, or each row's place among the classes."""
     weights: Vector
     keeps_alpha: bool
+    refuse_faults: Callable[[], object] | None = None
+    """Given if X has yet to be checked for NaN and infinity. It is called unless the features rule them out."""
 
     @cached_property
     def class_totals(self) -> Vector:
@@ -44,30 +49,50 @@ class LocalRows:
 
     def solve(self, tasks: Sequence[LinearTask], job: Job, warm: Hyperplanes | None, out: Hyperplanes) -> list[Report]:
         options = tasks[0].options
-        has_cost = tasks[0].costs(self.y, self.weights) > 0
-        places = None if has_cost.all() else np.flatnonzero(has_cost)
-        features = prepare(self.X, job.threads, options.constant, options.free_intercept, places)
-        rows = slice(None) if places is None else places
+        features, rows = self._features(tasks[0], job)
         y, weights = self.y[rows], self.weights[rows]
         if warm and warm.scaled_alpha is not None and warm.scaled_alpha.shape != (len(warm.weights), len(self.y)):
             warm = replace(warm, scaled_alpha=None)  # They belong to other rows.
 
-        def fit(task: LinearTask) -> Report:
-            problem = task.problem(y, task.costs(y, weights))
-            if len(tasks) > 1 and warm is None and job.overdue():
-                return _never_begun(float(problem.cost.sum()))
-            start = None if warm is None else _start(features, problem, warm, task.planes, rows)
-            tolerance, part = Tolerance(options.tol), job.part(1 / len(tasks))
-            point, report = linear.solve(
-                features, problem, tolerance, options.max_iter, part, options.thresholds, start
-            )
+        def pose(task: LinearTask) -> linear.AnyProblem:
+            return task.problem(y, task.costs(y, weights))
+
+        def finish(task: LinearTask, problem: linear.AnyProblem, point: Point, report: Report) -> Report:
             _record(features, point, out, task.planes, rows)
             if isinstance(problem, LinearProblem) and may_be_constant(report):
                 return _noting_degeneracy(features, problem, point, report, options.fit_intercept)
             return report
 
-        lanes = 1 if features.size * features.row_work < _LEAST_CONCURRENT_WORK else None
-        return job.threads.side_by_side(fit, tasks, lanes)
+        def fit(group: Sequence[LinearTask]) -> list[Report]:
+            problems = [pose(task) for task in group]
+            if len(tasks) > 1 and warm is None and job.overdue():
+                return [_never_begun(float(problem.cost.sum())) for problem in problems]
+            posed = [
+                (problem, warm and _start(features, problem, warm, task.planes, rows))
+                for task, problem in zip(group, problems, strict=True)
+            ]
+            limits = Tolerance(options.tol), options.max_iter, job.part(len(group) / len(tasks))
+            answers = linear.solve_together(features, posed, *limits, options.thresholds)
+            return [
+                finish(task, problem, *answer) for task, problem, answer in zip(group, problems, answers, strict=True)
+            ]
+
+        count = 1 if len(tasks) == 1 else group_count(pose(tasks[0]).summary(features), len(tasks), options.thresholds)
+        groups = [tasks[len(tasks) * number // count : len(tasks) * (number + 1) // count] for number in range(count)]
+        lanes = 1 if len(groups[0]) * features.size * features.row_work < _LEAST_CONCURRENT_WORK else None
+        return list(chain.from_iterable(job.threads.side_by_side(fit, groups, lanes)))
+
+    def _features(self, task: LinearTask, job: Job) -> tuple[Features, Indices | slice]:
+        """The rows that have a cost, and where each is among all the rows."""
+        has_cost = task.costs(self.y, self.weights) > 0
+        places = None if has_cost.all() else np.flatnonzero(has_cost)
+        with np.errstate(all="ignore"):
+            features = prepare(self.X, job.threads, task.options.constant, task.options.free_intercept, places)
+        if self.refuse_faults and (places is not None or not is_finite(features)):
+            self.refuse_faults()
+        if (order := by_length(features)) is not None:
+            features, places = features.restrict(order), order if places is None else places[order]
+        return features, slice(None) if places is None else places
 
 
 def _never_begun(total_cost: float) -> Report:

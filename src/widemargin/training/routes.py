@@ -7,9 +7,10 @@ import math
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from widemargin.operators.features.loops import PLANES
 from widemargin.operators.features.products import BLAS_SPEEDUP
 from widemargin.operators.protocol import Location
-from widemargin.runtime.sizes import SMALL
+from widemargin.runtime.sizes import PIECE_VALUES, SMALL
 from widemargin.solvers.linear.schedule import MOST_NEWTON_STEPS
 from widemargin.solvers.linear.summary import Summary
 from widemargin.training.thresholds import Thresholds
@@ -90,6 +91,7 @@ class LinearRoute(NamedTuple):
     name: Literal[
         "coordinate descent",
         "sample",
+        "gram basis",
         "qr basis",
         "compiled newton",
         "newton",
@@ -111,15 +113,27 @@ def choose_linear(facts: Summary, thresholds: Thresholds, *, local: bool, warm: 
     if not local:
         return (_newton(facts, thresholds),)
     can_rotate = _can_rotate(facts, thresholds)
-    is_wide = can_rotate and thresholds.qr_columns_a_row * facts.size < facts.width - 1
+    has_few_rows = thresholds.basis_columns_a_row * facts.size < facts.width - 1
+    is_wide = has_few_rows and _gram_work(facts) <= thresholds.gram_work
     first: tuple[LinearRoute, ...] = ()
-    if work := _descent_work(facts, facts.size if is_wide else facts.width, thresholds):
+    if work := _descent_work(facts, is_wide, thresholds):
         first = (LinearRoute("coordinate descent", work),)
     elif not warm and (rows := sample_rows(facts, thresholds)):
         first = (LinearRoute("sample", rows),)
     # A basis of the rows is narrower on wide data, and on other data it may resolve what has stalled.
     rotation = (LinearRoute("qr basis"),) if can_rotate else ()
-    return first + rotation if is_wide else first + choose_newton(facts, thresholds) + rotation
+    if is_wide:
+        return *first, LinearRoute("gram basis"), *(rotation or choose_newton(facts, thresholds))
+    return first + choose_newton(facts, thresholds) + rotation
+
+
+def group_count(facts: Summary, problems: int, thresholds: Thresholds) -> int:
+    """Into how many groups to cut that many problems on the same rows. Only coordinate descent gains from groups."""
+    if choose_linear(facts, thresholds, local=True, warm=False)[0].name != "coordinate descent":
+        return problems
+    most = min(max(PIECE_VALUES // max(facts.size, facts.width), 1), PLANES)
+    count = math.ceil(problems / most)
+    return min(count + count % 2, problems)  # The cuts ignore the thread count, but suit two.
 
 
 def choose_newton(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, ...]:
@@ -141,15 +155,28 @@ def _newton(facts: Summary, thresholds: Thresholds) -> LinearRoute:
     return LinearRoute("newton" if facts.form.hyperplanes * facts.width <= widest else "newton cg")
 
 
-def _descent_work(facts: Summary, columns: int, thresholds: Thresholds) -> int:
-    """Up to half of what Newton's factors would cost. Zero if they are cheap, or descent could not get far on it."""
-    order = facts.form.hyperplanes * columns
-    factors = 10 if facts.form.squared else 50
+def _descent_work(facts: Summary, is_wide: bool, thresholds: Thresholds) -> int:
+    """How much coordinate descent may try: half of what Newton's method would cost. Zero if that is the better bet."""
+    order = facts.form.hyperplanes * (facts.size if is_wide else facts.width)
     factor_work = order**2 * (order / 6 / BLAS_SPEEDUP + 3) if order <= thresholds.factor_columns else math.inf
-    work = factors * factor_work / 2
-    if work <= max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work):
-        return 0
-    return int(min(work, thresholds.most_descent_passes * facts.pass_work))
+    newton_work = (10 if facts.form.squared else 50) * factor_work
+    pays = newton_work / 2 > max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work)
+    if facts.form.kind == "l2" and facts.size > SMALL and not is_wide:
+        # Measured: two Hessians and eight passes over the rows, and twice that for the hinge.
+        newton_work += (1 if facts.form.squared else 2) * facts.size * (2 * facts.outer_work + 8 * facts.row_work + 80)
+        pays = pays or _expected_descent_work(facts) < newton_work
+    most_work = thresholds.most_descent_passes * facts.form.hyperplanes * facts.size * facts.visit_work
+    return int(min(newton_work, most_work) / 2) if pays else 0
+
+
+def _expected_descent_work(facts: Summary) -> float:
+    """A fit to times on embeddings, images and tables, from 2 to 1,000 classes, and erring on the long side."""
+    # A class against the rest moves about five rows for each of its own.
+    moving = min(5 * min(facts.positive_share, 1 - facts.positive_share), 1.0)
+    # Fewer rows than columns are separable, and then a larger C changes little.
+    scaled_C = min(facts.scaled_C, 10.0) if moving * facts.size < facts.width else facts.scaled_C
+    passes = 5 + moving * (8 + 12 * scaled_C**0.8)
+    return float(1e6 + 1.5 * passes * facts.size * facts.visit_work)
 
 
 def _compiled_steps(facts: Summary, thresholds: Thresholds) -> int:
@@ -165,6 +192,11 @@ def _compiled_l1(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, .
     is_narrow = facts.outer_work <= thresholds.compiled_l1_row_work and 2 * facts.width <= max(facts.size, 200)
     steps = _compiled_steps(facts, thresholds) if is_narrow else 0
     return (LinearRoute("compiled proximal newton", steps),) if steps else ()
+
+
+def _gram_work(facts: Summary) -> float:
+    """Of the rows' inner products and their Cholesky factor."""
+    return facts.size**2 * (facts.row_work / 2 + facts.size / 6) / BLAS_SPEEDUP
 
 
 def _can_rotate(facts: Summary, thresholds: Thresholds) -> bool:

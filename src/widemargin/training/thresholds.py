@@ -45,8 +45,10 @@ class Thresholds:
     """A compiled call returns after about 0.2 s, so that time limits are seen."""
     compiled_l1_row_work: float = 600
     """A row adds this much to the Gram matrix of about 130 dense columns. Past that, L1 working sets pay."""
-    qr_columns_a_row: float = 1.5
+    basis_columns_a_row: float = 1.5
     """Data with more columns than this for each row is solved in a basis of its rows."""
+    gram_work: float = 5e8
+    """The Gram matrix and its factor, for such a basis, take about 0.2 s."""
     qr_work: float = 1e10
     """Columns times squared rank. Each of the two LAPACK calls of such a QR factorisation takes about 0.4 s."""
     qr_values: float = 5e7

@@ -18,7 +18,7 @@ def data(storage):
 
 def products(features, w, factors):
     lower = np.tril(features.gram(factors))
-    return features.scores(w), features.combine(factors), lower, *features.squares(factors)
+    return features.scores(w), features.combine(factors), lower, features.squared_norms, features.squares(factors)
 
 
 @pytest.mark.parametrize("storage", ["float64", "float32", "mostly zeros", "sparse"])

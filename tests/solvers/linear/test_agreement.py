@@ -105,13 +105,13 @@ def test_each_way_through_wide_data(kind, intercept):
     with using(Thresholds(least_descent_work=0)):
         assert_optimal(model.fit(X, y), X, y, 1.0, best)
     assert model.report_.route[0] == ("proximal newton" if kind == "l1" else "coordinate descent")
-    with using(Thresholds(most_descent_passes=1, qr_work=0, factor_columns=10, joint_factor_weights=10)):
+    with using(Thresholds(most_descent_passes=1, gram_work=0, qr_work=0, factor_columns=10, joint_factor_weights=10)):
         assert_optimal(model.fit(X, y), X, y, 1.0, best)
     assert model.report_.route == (("proximal newton",) if kind == "l1" else ("coordinate descent", "newton cg"))
     if kind != "l1":
         with using(Thresholds(most_descent_passes=0)):
             assert_optimal(model.fit(X, y), X, y, 1.0, best)
-        assert model.report_.route[0] == "qr basis"
+        assert model.report_.route[0] == "gram basis"
 
 
 @pytest.mark.parametrize("kind", KINDS)

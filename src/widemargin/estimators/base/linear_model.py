@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from widemargin.model.decision_function import DecisionFunction
 from widemargin.model.scorer import OVERFLOW
 from widemargin.operators.cluster.shard import is_collection
 from widemargin.operators.features.scores import check_width, score_rows
+from widemargin.operators.features.validity import is_canonical
 from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.job import Job
@@ -28,7 +30,12 @@ from widemargin.training.linear_sharded import RowsOnCluster
 from widemargin.training.linear_task import Hyperplanes, LinearRows, Options
 
 LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
-_FLOATS, _READY = (np.float64, np.float32), (np.ndarray, sparse.csr_array, sparse.csr_matrix)
+_FLOATS, _BYTES = (np.float64, np.float32), (np.uint8, np.int8, np.bool_)
+_READY = np.ndarray, sparse.csr_array, sparse.csr_matrix
+
+
+def _as_numbers(X: Matrix) -> Matrix:
+    return X.view(np.uint8) if X.dtype == np.bool_ else X
 
 
 class LinearModel(Versioned, BaseEstimator):
@@ -88,13 +95,20 @@ class LinearModel(Versioned, BaseEstimator):
         return scores
 
     def _unchecked_rows(self, X: Any) -> Matrix:
-        """Floats in the fitted columns, in any layout. Scoring them checks their values."""
-        plain = type(X) in _READY and X.ndim == 2 and X.dtype in _FLOATS and not hasattr(self, "feature_names_in_")
-        if plain and X.shape[0] and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
-            return X
+        """Numbers in the fitted columns, in any layout. Scoring them checks their values."""
+        if self._is_plain(X) and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
+            return _as_numbers(X)
         if (values := frame_values(self, X)) is not None:
             return values
-        return validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=_FLOATS, ensure_all_finite=False)
+        types = _FLOATS if sparse.issparse(X) else _FLOATS + _BYTES
+        X = validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=types, ensure_all_finite=False)
+        return _as_numbers(X)
+
+    def _is_plain(self, X: Any) -> bool:
+        """Whether X is an array that the operators read as it is, if its values and indices are valid."""
+        if type(X) not in _READY or X.ndim != 2 or 0 in X.shape or hasattr(self, "feature_names_in_"):
+            return False
+        return X.dtype in _FLOATS or (X.dtype in _BYTES and type(X) is np.ndarray)
 
     def _weights(self) -> Array:
         """`coef_`, dense and with a row for each hyperplane."""
@@ -111,12 +125,18 @@ class LinearModel(Versioned, BaseEstimator):
                     self.classes_ = classes
                 yield RowsOnCluster(sharded, classes if labels else None, totals, common_weight(sample_weight))
             return
-        X = check_rows(self, X, reset=True)
+        # Packing or scanning plain rows on all the threads costs a small part of what `check_rows` does.
+        refuse_faults = None
+        if self._is_plain(X) and (is_canonical(X, job.threads) if sparse.issparse(X) else X.flags.c_contiguous):
+            refuse_faults, self.n_features_in_ = partial(check_rows, self, X, reset=True), X.shape[1]
+            X = sparse.csr_array(X) if sparse.issparse(X) else _as_numbers(X)
+        else:
+            X = check_rows(self, X, reset=True)
         if labels:
             self.classes_, y = check_labels(self, y, X.shape[0])
         else:
             y = check_targets(self, y, X.shape[0])
-        yield LocalRows(X, y, check_weights(sample_weight, X.shape[0]), keeps_alpha=self.warm_start)
+        yield LocalRows(X, y, check_weights(sample_weight, X.shape[0]), self.warm_start, refuse_faults)
 
     def _options(self, penalty: str = "l2") -> Options:
         return Options(

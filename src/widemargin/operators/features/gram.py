@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from widemargin.operators.features.products import BLAS_SPEEDUP, LARGEST_TILE, tiled, total
-from widemargin.runtime.arrays import Array, Vector
+from widemargin.operators.features.products import BLAS_SPEEDUP, LARGEST_TILE, Features, tiled, total
+from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.lapack import add_row_products
 from widemargin.runtime.sizes import CACHED_VALUES, PIECE_VALUES
@@ -14,9 +14,20 @@ _LEAST_BLOCK_COLUMNS = 256
 _MOST_TILES = 8
 
 
-def row_gram(X: Array, centre: Vector, threads: Threads) -> Array:
-    """(X − centre)(X − centre)ᵀ, for dense rows of any real type. The thread count changes no bit of it."""
-    size, width = X.shape
+def gram_of_rows(features: Features) -> Array:
+    """XXᵀ, without the constant column."""
+    if features.is_sparse:
+        rows = features.matrix()
+        gram: Array = (rows @ rows.T).toarray()
+        return gram
+    X = features.storage[0].reshape(-1, features.width - 1)
+    are_all = np.array_equal(features.rows, np.arange(len(X)))
+    return row_gram(X, features.storage[3][:-1], features.threads, None if are_all else features.rows)
+
+
+def row_gram(X: Array, centre: Vector, threads: Threads, rows: Indices | None = None) -> Array:
+    """(X − centre)(X − centre)ᵀ, for dense rows of any real type, or some of them. Threads change no bit of it."""
+    size, width = len(X if rows is None else rows), X.shape[1]
     step = max(CACHED_VALUES // 2 // size, _LEAST_BLOCK_COLUMNS)
 
     def add(tile: slice) -> Array:
@@ -25,7 +36,7 @@ def row_gram(X: Array, centre: Vector, threads: Threads) -> Array:
             threads.checkpoint()
             stop = min(first + step, tile.stop)
             block = scratch[: size * (stop - first)].reshape(size, -1)
-            block[...] = X[:, first:stop]
+            block[...] = X[slice(None) if rows is None else rows, first:stop]
             _add_centred(block, np.array(centre[first:stop], np.float64), lower)
         return lower
 

@@ -21,6 +21,7 @@ _LEAST_TILE = 3e5
 LARGEST_TILE = 1e8
 _USUAL_TILES = 16
 BLAS_SPEEDUP = 20
+_SAMPLE_VALUES, _LEAST_SAMPLE = 2**17, 5
 _BLOCK_ROWS, _BLOCK_VALUES = 256, 2**16
 
 
@@ -71,8 +72,13 @@ class Features:
     @property
     def row_work(self) -> float:
         """The cost of reading one row. A sparse value costs about two dense ones."""
-        values, _, starts, _ = self.storage
-        return 4 + (2 * len(values) / max(len(starts) - 1, 1) if self.is_sparse else self.width)
+        _, columns, starts, _ = self.storage
+        return 4 + (2 * len(columns) / max(len(starts) - 1, 1) if self.is_sparse else self.width)
+
+    @property
+    def visit_work(self) -> float:
+        """The cost of reading one row out of order, and adding it to a vector."""
+        return 60 + (2 if self.is_sparse else 0.5) * self.row_work
 
     @property
     def outer_work(self) -> float:
@@ -100,6 +106,22 @@ class Features:
         tiled(self.threads, score, self.size, self.size * self.row_work)
         return out
 
+    def scores_on_planes(self, W: Array) -> Array:
+        """A row of scores for each row of W, of which there are up to `loops.PLANES`."""
+        if len(W) == 1:
+            return self.scores(W[0])[None]
+        out, weights = np.empty((len(W), self.size)), W
+        if self.is_sparse:
+            weights = np.zeros((self.width, loops.PLANES))
+            weights[:, : len(W)] = W.T
+        loop = loops.dot_sparse_rows_with_planes if self.is_sparse else loops.dot_dense_rows_with_planes
+
+        def score(tile: slice) -> None:
+            loop(self.storage, self.rows[tile], weights, out, tile.start)
+
+        tiled(self.threads, score, self.size, self.size * self.row_work / 2)
+        return out
+
     def sparse_scores(self, w: Vector) -> Vector:
         """Xw, for a w that is mostly zeros."""
         used = np.flatnonzero(w[:-1] != 0)
@@ -117,37 +139,43 @@ class Features:
             return out
 
         work = self.size + (self.size if nonzero is None else nonzero) * self.row_work
-        return total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
+        return total(tiled(self.threads, add, self.size, work, most=work / (48 * self.width) + 1))
 
-    def squares(self, factors: Vector) -> tuple[Vector, Vector]:
-        """Each row's squared norm without the constant, and the diagonal of XᵀDX."""
-        by_row = np.empty(self.size)
+    def squares(self, factors: Vector) -> Vector:
+        """The diagonal of XᵀDX."""
 
         def add(tile: slice) -> Vector:
             by_column = np.zeros(self.width)
-            loops.add_squares(self.storage, self.rows[tile], factors[tile], by_row[tile], by_column)
+            loops.add_squares(self.storage, self.rows[tile], factors[tile], by_column)
             return by_column
 
         work = self.size * self.row_work
         by_column = total(tiled(self.threads, add, self.size, work, most=work / (16 * self.width)))
         by_column[-1] = self.constant**2 * factors.sum()
-        return by_row, by_column
+        return by_column
 
     @cached_property
     def squared_norms(self) -> Vector:
-        return self.squares(np.ones(self.size))[0]
+        """Of each row, without the constant."""
+        out = np.empty(self.size)
+
+        def square(tile: slice) -> None:
+            loops.square_rows(self.storage, self.rows[tile], out[tile])
+
+        tiled(self.threads, square, self.size, self.size * self.row_work / 2)
+        return out
 
     @cached_property
     def typical_square(self) -> float:
         """The mean squared norm of a sample of the rows."""
-        sample = self.restrict(sample_places(self.size))
+        sample = self.restrict(sample_places(self.size, self.row_work))
         return sum(sample.squared_norms.tolist()) / sample.size
 
     @cached_property
     def typical_entries(self) -> Vector:
         """The root mean square of each column over a sample of the rows."""
-        sample = self.restrict(sample_places(self.size))
-        return np.sqrt(sample.squares(np.full(sample.size, 1 / sample.size))[1])
+        sample = self.restrict(sample_places(self.size, self.row_work))
+        return np.sqrt(sample.squares(np.full(sample.size, 1 / sample.size)))
 
     def gram(self, factors: Vector) -> Array:
         """XᵀDX, for factors of any sign. Only the lower triangle is meaningful."""
@@ -190,7 +218,9 @@ class Features:
                 np.subtract(given[self.rows[first : first + step]], centre[:-1], out=out[first : first + step])
             return out
         shape = len(starts) - 1, self.width - 1
-        return sparse.csr_array((values, columns.view(np.int32), starts.view(np.int64)), shape=shape)[self.rows]
+        values = values if len(values) else np.ones(len(columns), np.int8)
+        whole = sparse.csr_array((values, columns.view(np.int32), starts.view(np.int64)), shape=shape)
+        return whole[self.rows].astype(np.float64, copy=False)
 
     def select(self, columns: Indices) -> "Features":
         """A copy of some columns, and the constant."""
@@ -237,20 +267,27 @@ def from_model(weights: Array, intercept: Any, centre: Vector, constant: float) 
     return w
 
 
-def sample_places(size: int) -> Indices:
-    count = min(size, CENTRE_SAMPLE)
+def sample_places(size: int, row_work: float = 1.0) -> Indices:
+    """Rows that are enough to find a typical one. Of very wide rows, fewer must do."""
+    count = min(size, CENTRE_SAMPLE, max(int(_SAMPLE_VALUES / row_work), _LEAST_SAMPLE))
     return np.arange(count) * size // count
 
 
 def stored(X: Matrix, rows: Indices | None, centre: Vector, constant: float, threads: Threads) -> Features:
     """Features that read X as it lies."""
     if sparse.issparse(X):
-        values = np.ascontiguousarray(X.data, dtype=np.float64)
+        are_ones = (X.data[:CENTRE_SAMPLE] == 1).all() and (X.data == 1).all()
+        values = np.empty(0) if are_ones else _as_floats(X.data)
         columns, starts = np.ascontiguousarray(X.indices, dtype=np.int32).view(np.uint32), X.indptr.astype(np.uint64)
         storage = frozen(values), frozen(columns), starts, np.append(centre, constant)
     else:
-        storage = dense_storage(X, np.append(centre, constant))
+        storage = dense_storage(_as_floats(X), np.append(centre, constant))
     return Features(storage, np.arange(X.shape[0]) if rows is None else np.array(rows), centre, threads)
+
+
+def _as_floats(values: Array) -> Array:
+    """8-bit values become float32, which holds them exactly, so that the solvers are compiled for two types only."""
+    return np.ascontiguousarray(values, np.result_type(values.dtype, np.float32))
 
 
 def dense_storage(X: Array, centre: Vector) -> loops.Storage:

@@ -9,6 +9,7 @@ import numpy as np
 
 from widemargin.operators.features.loops import dot_rows
 from widemargin.operators.features.products import dense_storage, tiled
+from widemargin.operators.features.winners import RoughPlanes
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.job import running
@@ -17,13 +18,14 @@ from widemargin.runtime.sizes import CACHED_VALUES
 
 # Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
 _LEAST_THREADED = 1e6
+_LEAST_ROUGH_PLANES = 8
 _NONE = np.empty(0, np.int64)
 
 
 def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None, winners: bool) -> Array | None:
     """Each row's float64 score on each hyperplane or, with `winners`, its class. None if a row has no finite score.
 
-    X is a float array in any layout, or CSR with unchecked indices. Weights in Fortran order are not copied.
+    X is a float or 8-bit array in any layout, or CSR with unchecked indices. Weights in Fortran order are not copied.
     """
     size, planes, dense = X.shape[0], len(weights), isinstance(X, np.ndarray)
     check_width(X, weights)
@@ -36,7 +38,18 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
     unused = np.flatnonzero(~weights.any(axis=0)) if dense and not weights.all() else _NONE
     by_blas = dense and (planes > 1 or not X.flags.c_contiguous or (X.dtype == np.float64 and len(unused) < 4))
 
+    may_be_rough = winners and dense and X.dtype != np.float64 and planes >= _LEAST_ROUGH_PLANES
+    rough = None
+    if may_be_rough and work >= _LEAST_THREADED and np.isfinite(intercepts).all():
+        rough = RoughPlanes(by_column, intercepts)
+
     def score(tile: slice) -> bool:
+        if rough is not None:
+            doubtful = rough.find_winners(X[tile], out[tile])
+            sums, found = _blas_sums(X[tile][doubtful], by_column, unused), np.empty_like(doubtful)
+            is_finite = sums is not None and _finish(sums, intercepts, found)
+            out[tile][doubtful] = found
+            return is_finite
         sums = _blas_sums(X[tile], by_column, unused) if by_blas else _own_sums(X, tile, by_column)
         if sums is None or not _finish(sums, intercepts, out[tile] if winners else _NONE):
             return False
@@ -45,7 +58,8 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
         return True
 
     # BLAS's own threads are already running, which is worth a factor of two on anything under 100 MB.
-    if work < _LEAST_THREADED or (by_blas and X.dtype == np.float64 and n_jobs is None and blas_is_within(None)):
+    is_one_product = by_blas and X.dtype == (np.float64 if rough is None else np.float32)
+    if work < _LEAST_THREADED or (is_one_product and n_jobs is None and blas_is_within(None)):
         return out if score(slice(0, size)) else None
     with running("", n_jobs) as job:
         return out if all(tiled(job.threads, score, size, work)) else None

@@ -1,14 +1,11 @@
 """Choose how the linear solvers store and centre the caller's rows."""
 
-from dataclasses import replace
-
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from scipy import sparse
 
-from widemargin.operators.features.products import Features, sample_places, stored, tiled
-from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
-from widemargin.runtime.jit import jit
+from widemargin.operators.features.packing import packed
+from widemargin.operators.features.products import Features, sample_places, stored
+from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.sizes import CACHED_VALUES, SMALL
 from widemargin.runtime.threads import Threads
 
@@ -16,6 +13,7 @@ from widemargin.runtime.threads import Threads
 _PACKED_DENSITY = 0.25
 # A sparse column is centred, which fills it in, only when its median is this many deviations from zero.
 _FAR = 100
+_SORTED_WINDOW, _LONGEST_SORTED, _LEAST_SORTED_SPREAD = 4096, 100, 2
 
 
 def prepare(
@@ -26,24 +24,34 @@ def prepare(
     rows: Indices | None = None,
     centre: Vector | None = None,
 ) -> Features:
-    """Features over `rows` of X. Dense data is not copied unless it is mostly zeros.
+    """Features over `rows` of X. Dense floats are not copied unless they are mostly zeros.
 
     `centred` subtracts the columns' medians, which only a free intercept can make up for. Shards of dense data
     are given the `centre` that they share.
     """
     size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
-    picked = sample_places(size) if rows is None else rows[sample_places(size)]
-    if sparse.issparse(X):
-        if size > SMALL or size * width > CACHED_VALUES:
-            return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
+    is_sparse = sparse.issparse(X)
+    if is_sparse and size <= SMALL and size * width <= CACHED_VALUES:
         return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
+    places = sample_places(size, 1 if is_sparse else width)
+    picked = places if rows is None else rows[places]
+    if is_sparse:
+        return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
     sample = X[picked]
+    may_pack = size > SMALL
     if centre is None:
-        centre = typical_centre(sample) if centred else np.zeros(width)
-    features = stored(X, rows, centre, constant, threads)
-    if size > SMALL and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
-        return _packed(frozen(X), features)
-    return features
+        is_centred = centred and not (may_pack and _has_few_ones(sample))
+        centre = typical_centre(sample) if is_centred else np.zeros(width)
+    if may_pack and np.count_nonzero(sample != centre) < _PACKED_DENSITY * sample.size:
+        entries = packed(X, np.arange(size) if rows is None else np.array(rows), centre, _PACKED_DENSITY, threads)
+        if entries is not None:
+            return Features((*entries, np.append(centre, constant)), np.arange(size), centre, threads)
+    return stored(X, rows, centre, constant, threads)
+
+
+def _has_few_ones(sample: Array) -> bool:
+    """Such rows are packed without their values, which is worth more than centring the few fuller columns."""
+    return bool(np.count_nonzero(sample == 1) == np.count_nonzero(sample) < _PACKED_DENSITY * sample.size)
 
 
 def typical_centre(sample: Array) -> Vector:
@@ -65,45 +73,16 @@ def _prepare_sparse(X: Matrix, rows: Indices | None, sample: Matrix, constant: f
     return stored(X, rows, centre, constant, threads)
 
 
-def _packed(X: Array, dense: Features) -> Features:
-    rows, centre, size, work = dense.rows, dense.centre, dense.size, dense.size * dense.row_work
-    starts, marks = np.zeros(size + 1, np.uint64), np.empty((size, -(-len(centre) // 64)), np.uint64)
-    tiled(dense.threads, lambda tile: _mark_entries(X, rows[tile], centre, marks[tile], starts[1:][tile]), size, work)
-    np.cumsum(starts, out=starts)
-    if starts[-1] > _PACKED_DENSITY * size * len(centre):  # The sample misled.
-        return dense
-    values, columns = np.empty(int(starts[-1])), np.empty(int(starts[-1]), np.uint32)
+def by_length(features: Features) -> Indices | None:
+    """An order in which short sparse rows are read faster, if there is one.
 
-    def pack(tile: slice) -> None:
-        _pack_entries(X, rows[tile], centre, marks[tile], starts[tile], values, columns)
-
-    tiled(dense.threads, pack, size, work)
-    return replace(dense, storage=(frozen(values), frozen(columns), starts, dense.storage[3]), rows=np.arange(size))
-
-
-@jit
-def _mark_entries(dense: Array, rows: Indices, centre: Vector, marks: Array, counts: Array) -> None:
-    """A bit for each value that is off the centre, and their number in each row."""
-    for place in range(len(rows)):
-        row, count = rows[place], np.uint64(0)
-        for word in range(marks.shape[1]):
-            first, bits = np.uint64(64 * word), np.uint64(0)
-            for bit in range(np.uint64(min(64, len(centre) - 64 * word))):
-                marked = np.uint64(dense[row, first + bit] != centre[first + bit])
-                bits, count = bits | marked << bit, count + marked
-            marks[place, word] = bits
-        counts[place] = count
-
-
-@jit
-def _pack_entries(
-    dense: Array, rows: Indices, centre: Vector, marks: Array, starts: Array, values: Vector, columns: Array
-) -> None:
-    for place in range(len(rows)):
-        row, at = rows[place], starts[place]
-        for word in range(marks.shape[1]):
-            bits = marks[place, word]
-            while bits:
-                column = np.uint64(64 * word) + trailing_zeros(bits)
-                values[at], columns[at] = dense[row, column] - centre[column], column
-                at, bits = at + np.uint64(1), bits & (bits - np.uint64(1))
+    The end of a row is mispredicted unless the rows before it were as long, and that costs as much as 20 entries.
+    """
+    if not features.is_sparse or features.size < _SORTED_WINDOW or features.row_work > _LONGEST_SORTED:
+        return None
+    lengths = np.diff(features.storage[2].view(np.int64))
+    if lengths[sample_places(len(lengths))].std() < _LEAST_SORTED_SPREAD:
+        return None
+    # Rows stay within their window, and so within the cache. 16-bit keys are sorted in linear time.
+    keys = np.arange(features.size) // _SORTED_WINDOW * 256 + np.minimum(lengths[features.rows], 255)
+    return np.argsort(keys.astype(np.uint16), kind="stable")

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from widemargin.runtime.arrays import Array, Indices
+from widemargin.runtime.arrays import Indices
 from widemargin.runtime.jit import jit
 from widemargin.solvers.linear.state import Bounds, SolverState
 from widemargin.solvers.linear.summary import Summary
@@ -32,11 +32,10 @@ def should_go_on(state: SolverState, bounds: Bounds, work_left: float) -> bool:
 
 
 @jit
-def shuffle(order: Indices, count: int, seed: Array) -> None:
-    """Permute the first `count` entries, with Knuth's linear congruential generator, whose state is `seed[0]`."""
-    state = seed[0]
+def shuffle(order: Indices, count: int, state: np.uint64) -> np.uint64:
+    """Permute the first `count` entries, with Knuth's linear congruential generator. Returns its next state."""
     for place in range(count - 1, 0, -1):
         state = state * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
         other = ((state >> np.uint64(32)) * np.uint64(place + 1)) >> np.uint64(32)
         order[place], order[other] = order[other], order[place]
-    seed[0] = state
+    return state

@@ -53,8 +53,9 @@ class LinearProblem:
     def summary(self, features: Features) -> Summary:
         regression = self.is_regression
         form = Form("l1" if self.l1 else "l2", 1, self.squared, regression, self.free_intercept)
-        mean_target = float(np.abs(self.target).sum()) / len(self.target) if regression else 1.0
-        return Summary.of(form, features, self.cost, mean_target)
+        if regression:
+            return Summary.of(form, features, self.cost, float(np.abs(self.target).sum()) / len(self.target))
+        return Summary.of(form, features, self.cost, 1.0, np.count_nonzero(self.label > 0) / len(self.label))
 
 
 @also_compiled

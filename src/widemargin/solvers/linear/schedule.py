@@ -10,7 +10,7 @@ from widemargin.solvers.linear.summary import Summary
 
 MOST_NEWTON_STEPS = 200  # On one subproblem.
 # Screening keeps the rows that could become active if scores moved this many times as far as they last did.
-FIRST_REACH = 2.0
+FIRST_REACH = 1.0
 _FIRST_SIGMA = 0.5
 # In the first Hessian an active row weighs at most this much more than the norm term.
 _FIRST_CONDITION = 1e3

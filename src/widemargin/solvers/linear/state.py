@@ -94,6 +94,12 @@ class SolverState:
     def iterations(self) -> int:
         return self.budget.spent
 
+    def for_stand_in(self) -> "SolverState":
+        """A state with the same limits, for a problem whose bounds need not hold for this one."""
+        other = SolverState(self.tolerance, self.polish, None, self.job)
+        other.budget = self.budget
+        return other
+
     def take_route(self, route: str) -> None:
         self.budget.spend(0, (route,))
         self.idle_checks = 0

@@ -32,12 +32,15 @@ class Summary:
     """The mean squared norm of a row."""
     row_work: float
     outer_work: float
+    visit_work: float
     mean_cost: float
     mean_target: float
     """The mean size of a target."""
+    positive_share: float
+    """Of the rows of a class against the rest. It is a half in any other problem."""
 
     @staticmethod
-    def of(form: Form, features: Features, cost: Vector, mean_target: float) -> "Summary":
+    def of(form: Form, features: Features, cost: Vector, mean_target: float, positive_share: float = 0.5) -> "Summary":
         return Summary(
             form,
             features.width,
@@ -45,8 +48,10 @@ class Summary:
             features.typical_square,
             features.row_work,
             features.outer_work,
+            features.visit_work,
             float(cost.sum()) / len(cost),
             mean_target,
+            positive_share,
         )
 
     def __add__(self, other: "Summary") -> "Summary":
@@ -62,8 +67,10 @@ class Summary:
             mean(self.typical_square, other.typical_square),
             mean(self.row_work, other.row_work),
             mean(self.outer_work, other.outer_work),
+            mean(self.visit_work, other.visit_work),
             mean(self.mean_cost, other.mean_cost),
             mean(self.mean_target, other.mean_target),
+            mean(self.positive_share, other.positive_share),
         )
 
     @property

@@ -40,7 +40,7 @@ class Separation:
 def scaled_alike(X: Matrix, rows: Indices, fit_intercept: bool, job: Job) -> tuple[Features, Vector]:
     """A copy of the rows with each column at a root mean square of 1, and the factors that it took."""
     features = prepare(X, job.threads, float(fit_intercept), fit_intercept, rows)
-    spread = np.sqrt(features.squares(np.full(len(rows), 1 / len(rows)))[1][:-1])
+    spread = np.sqrt(features.squares(np.full(len(rows), 1 / len(rows)))[:-1])
     factors, scaled = 1 / np.where(spread > 0, spread, 1.0), features.matrix()
     if sparse.issparse(scaled):
         scaled.data *= factors[scaled.indices]

@@ -42,7 +42,7 @@ def rotate(features: Features, free_intercept: bool) -> Rotation:
 
 
 def _rotation(features: Features, free_intercept: bool) -> Rotation:
-    sizes = features.squares(np.ones(features.size))[1][:-1]
+    sizes = features.squares(np.ones(features.size))[:-1]
     # Householder's method keeps the small columns' accuracy if the large ones come first.
     columns = np.argsort(-sizes, kind="stable")[: max(np.count_nonzero(sizes), 1)]
     rows = features.matrix()[:, columns]

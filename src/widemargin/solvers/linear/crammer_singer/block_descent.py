@@ -48,7 +48,7 @@ def solve_by_blocks(
 
     rho = sum_penalty(summary)
     curvature = problem.cost * np.maximum(features.squared_norms + rho * features.constant**2, 1e-100)
-    seed = np.ones(1, np.uint64)
+    seed = np.uint64(1)
     scratch = np.empty((2, problem.n_classes))
     while should_go_on(state, bounds, work):
         candidates = _candidates(part, 0.2 * bounds.violation)
@@ -57,7 +57,7 @@ def solve_by_blocks(
         pass_work = 2 * float(candidates[order].sum()) * features.row_work
         # While most classes are candidates, a new check is cheaper than a pass and rules many out.
         for _ in range(1 if candidates.mean() > 0.5 else _PASSES_A_ROUND):
-            shuffle(order, len(order), seed)
+            seed = np.uint64(shuffle(order, len(order), seed))
             violation = 0.0
             for some in np.array_split(order, int(pass_work / WORK_BETWEEN_CHECKS) + 1):
                 features.threads.checkpoint()

@@ -50,7 +50,7 @@ class Hessian:
 
     def mean_diagonal(self) -> Vector:
         """The diagonal's mean over the classes."""
-        return self.active.squares(self.weights * (self.support_sizes - 1) / self.support.shape[1])[1]
+        return self.active.squares(self.weights * (self.support_sizes - 1) / self.support.shape[1])
 
 
 @jit

@@ -9,12 +9,13 @@ from widemargin.operators.parts import LowerTriangle, Parts
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
+from widemargin.solvers.linear.cholesky import cholesky, solve_factored
+from widemargin.solvers.linear.conjugate_gradients import conjugate_gradients
 from widemargin.solvers.linear.crammer_singer.part import CrammerSingerPart
 from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.schedule import cold_sigma
 from widemargin.solvers.linear.state import NO_ALPHA, Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
-from widemargin.solvers.linear.systems import cholesky, conjugate_gradients, solve_factored
 
 _DAMPING = 1e-11
 _SAMPLED_SIGMA = 4.0

@@ -11,9 +11,8 @@ import numpy as np
 
 from widemargin.runtime.arrays import Array, Vector
 from widemargin.runtime.jit import inlined, jit
-from widemargin.runtime.lapack import substitute
+from widemargin.solvers.linear.cholesky import cholesky, substitute
 from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS
-from widemargin.solvers.linear.systems import cholesky
 
 GRAM_ROUNDS = 10
 

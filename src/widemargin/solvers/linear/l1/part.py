@@ -48,7 +48,7 @@ class L1Part(DualPart):
     def rounding_scales(self) -> tuple[float, Vector]:
         """Two factors of the square of what each entry of Xᵀβ sums up."""
         sizes = self.problem.cost * (self.slack > 0) * (2 + self.slack)
-        return float(sizes.sum()), self.features.squares(sizes)[1]
+        return float(sizes.sum()), self.features.squares(sizes)
 
     def hessian(self, columns: Indices) -> LowerTriangle:
         """Of the loss, over `columns`, which ascend, and the constant."""

@@ -11,14 +11,12 @@ import numpy as np
 
 from widemargin.operators.features.loops import Storage, add_rows, dot_rows
 from widemargin.operators.features.products import Features
-from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import inlined, jit, linked
-from widemargin.runtime.lapack import substitute
 from widemargin.solvers.linear.active_gram import update_gram
-from widemargin.solvers.linear.duals import imbalance, rebalance, sum_rows, violation_of
-from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian, first_sigma, intercept_damping
-from widemargin.solvers.linear.l2.part import L2Part
+from widemargin.solvers.linear.cholesky import cholesky, substitute
+from widemargin.solvers.linear.l2.lagrangian import first_sigma, intercept_damping
+from widemargin.solvers.linear.l2.measure import half_square, loss_of, measure, offer_measured
 from widemargin.solvers.linear.l2.subproblem import advance_rows, mark_near, probe_rows, slope_of
 from widemargin.solvers.linear.line_search import PROBES, narrow, unbracketed
 from widemargin.solvers.linear.problem import LinearProblem, upper_bound
@@ -35,7 +33,6 @@ from widemargin.solvers.linear.schedule import (
 )
 from widemargin.solvers.linear.state import PROGRESS, Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
-from widemargin.solvers.linear.systems import cholesky
 from widemargin.solvers.stopping import relative_gap
 
 _MOST_SUBPROBLEMS = 30
@@ -57,14 +54,7 @@ def solve_compiled(
     has_alpha = start is not None and start.scaled_alpha.size > 0
     scaled_alpha = problem.feasible(start.scaled_alpha) if start and has_alpha else np.zeros(features.size)
     rows = features.rows, problem.cost, problem.label, scaled_alpha, np.zeros(features.size, np.int8)
-    settings = (
-        float(problem.epsilon),
-        bool(problem.squared),
-        bool(problem.free_intercept),
-        summary.typical_square,
-        float(state.polish.gap),
-        float(state.polish.violation),
-    )
+    settings = *loss_of(problem), summary.typical_square, float(state.polish.gap), float(state.polish.violation)
     sigma = first_sigma(summary, start)
     taken, *found = _minimise(
         features.storage, rows, problem.target, w, features.block(), settings, sigma, summary.score_scale, allowed
@@ -73,21 +63,8 @@ def solve_compiled(
     bounds, reached = Bounds(*found), Point(w, scaled_alpha)
     if not state.polish.shortfall(bounds) <= 1:
         return reached if taken == allowed and math.isfinite(bounds.primal) else start
-    if state.tolerance.violation < math.inf:  # Then w = Xᵀβ must pass too, which only the full certificate checks.
-        lagrangian = L2Lagrangian(OnePart(L2Part(features, problem)), summary)
-        lagrangian.start_from(scaled_alpha)
-        lagrangian.certify(w, state)
-    else:
-        state.offer(w, scaled_alpha, bounds)
+    offer_measured(features, problem, summary, state, reached, bounds)
     return reached
-
-
-@inlined
-def _norm(w: Vector, free_intercept: bool) -> float:
-    total = 0.0
-    for column in range(len(w) - free_intercept):
-        total += w[column] * w[column]
-    return total / 2
 
 
 @inlined
@@ -113,7 +90,7 @@ def _minimise(
     rows, cost, label, scaled_alpha, counted = all_rows
     epsilon, squared, free_intercept, _, wanted_gap, wanted_violation = settings
     size, width = len(rows), len(w)
-    upper = upper_bound(squared)
+    measured, form = (rows, target, cost, label, scaled_alpha), (epsilon, squared, free_intercept)
 
     by_row = np.empty((8, size))
     residual, earlier_residual, scratch = by_row[0], by_row[1], by_row[2]
@@ -133,23 +110,9 @@ def _minimise(
     least_shortfall = last_primal = math.inf
     last_dual = norm = loss = dual = violation = 0.0
     for number in range(_MOST_SUBPROBLEMS):
-        # The certificate, over all the rows.
-        if free_intercept:
-            rebalance(scaled_alpha, cost, upper, imbalance(scaled_alpha, cost, upper), scratch)
         dot_rows(storage, rows, w, residual)
-        for row in range(size):
-            residual[row] = target[row] - residual[row]
-            scratch[row] = cost[row] * scaled_alpha[row]
-        for column in range(width):
-            dual_weights[column] = 0.0
-        add_rows(storage, rows, scratch, dual_weights)
-        sums = sum_rows(target, cost, label, scaled_alpha, residual, epsilon, squared, 0.0, 0.0)
-        loss, dual_terms, rising, falling = sums
-        norm = _norm(w, free_intercept)
+        norm, loss, dual, violation = measure(storage, measured, form, w, residual, dual_weights, scratch)
         primal = norm + loss
-        dual = dual_terms - _norm(dual_weights, free_intercept)
-        violation = violation_of(rising, falling, free_intercept)
-
         shortfall = max(relative_gap(primal, dual) / wanted_gap, violation / wanted_violation)
         if shortfall < PROGRESS * least_shortfall or may_plateau(sigma, score_scale):
             idle_checks = 0
@@ -243,8 +206,8 @@ def _newton(
             penalty[column] = column < width - free_intercept
             negative_gradient[column] = direction[column] = dual_weights[column] - penalty[column] * w[column]
         if sigma == math.inf:
-            objective = _norm(w, free_intercept) + squares / 4
-        gradient_size = 2 * _norm(negative_gradient, False) + typical_square * negative_gradient[-1] ** 2
+            objective = half_square(w, free_intercept) + squares / 4
+        gradient_size = 2 * half_square(negative_gradient, False) + typical_square * negative_gradient[-1] ** 2
         solved = gradient_size <= gradient_floor(wanted_gap, wanted_violation, typical_square, objective)
         solved |= not exact and is_roughly_solved(decrement, distance / sigma, crossed, step, False)
         if steps and (solved or steps == most_steps):
@@ -262,7 +225,7 @@ def _newton(
             return steps
 
         dot_rows(storage, rows, direction, score_change)
-        curvature = 2 * _norm(direction, free_intercept)
+        curvature = 2 * half_square(direction, free_intercept)
         bracket, step = unbracketed(decrement), 1.0
         for attempt in range(PROBES):
             growth, squared_changes = probe_rows(z, score_change, scaled_alpha, cost, label, step * slope, tube, upper)

@@ -1,140 +1,127 @@
-"""Dual coordinate descent with shrinking, for a `LinearProblem` with an L2 penalty on wide data.
+"""Dual coordinate descent with shrinking, for `LinearProblem`s with an L2 penalty.
 
     maximise Σ (βᵢ·targetᵢ − ε|βᵢ|) − ½‖Xᵀβ‖²,   less Σ βᵢ²/(4·costᵢ) for a squared loss,
 
-one βᵢ at a time within its bounds. Each round checks all rows, then works on those that are free or want to move.
-`descent` says how a free intercept is handled.
+one βᵢ at a time within its bounds. Each round checks all rows, then `sweeps` over those that are free or want to move.
+Several problems on the same rows, such as classes against the rest, go through their rounds together: one pass over
+the rows then scores them all. `descent` says how a free intercept is handled.
 
 Hsieh, Chang, Lin, Keerthi and Sundararajan, "A dual coordinate descent method for large-scale linear SVM" (2008);
 Ho and Lin, "Large-scale linear support vector regression" (2012).
 """
 
-import math
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from widemargin.operators.features.loops import Storage, row_add, row_dot
 from widemargin.operators.features.products import Features
-from widemargin.operators.parts import OnePart
-from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import jit
-from widemargin.solvers.linear.descent import should_go_on, shuffle, sum_penalty
-from widemargin.solvers.linear.l2.lagrangian import L2Lagrangian
-from widemargin.solvers.linear.l2.part import L2Part
-from widemargin.solvers.linear.problem import LinearProblem, upper_bound
-from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, Point, SolverState
+from widemargin.solvers.linear.descent import should_go_on, sum_penalty
+from widemargin.solvers.linear.l2.measure import loss_of, offer_measured
+from widemargin.solvers.linear.l2.sweeps import ROUND, check, sweep
+from widemargin.solvers.linear.problem import LinearProblem
+from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
 
-# A row at a bound is set aside once it is held there by this share of the violation. The next check may recall it.
-_SETTLED = 0.03
+# A round leaves this share of the distance to the tolerance. Rows that it has left out would undo more.
+_REDUCTION = 0.05
 
 
-def solve_by_coordinates(
-    features: Features, problem: LinearProblem, summary: Summary, state: SolverState, start: Point | None, work: float
-) -> None:
-    """Leave the best point found in `state`, giving up after about that much work."""
-    part = L2Part(features, problem)
-    lagrangian = L2Lagrangian(OnePart(part), summary)
-    w = lagrangian.origin
-    if start is not None:
-        w = start.w.copy()
-        lagrangian.start_from(start.scaled_alpha)
-    elif problem.free_intercept and not problem.is_regression:
-        w[-1] = np.average(problem.target, weights=problem.cost)  # It keeps most of a large class from ever moving.
-    bounds = lagrangian.certify(w, state)
+@dataclass
+class Descent:
+    """One problem of a group. They differ only in their targets, costs and labels."""
 
-    rho = sum_penalty(summary)
-    squared_norms = features.squared_norms + rho * features.constant**2
-    rows = features.rows, problem.target, problem.cost, problem.label, squared_norms, part.scaled_alpha
-    settings = float(problem.epsilon), bool(problem.squared), bool(problem.free_intercept), rho
-    most_visits = int(WORK_BETWEEN_CHECKS / features.row_work) + 1
-    seed = np.ones(1, np.uint64)
-    while should_go_on(state, bounds, work):
-        intercept, w = w[-1], part.dual_weights.copy()
-        if problem.free_intercept:
-            w[-1] = intercept
-        # The gap falls at least as fast as the violation does.
-        wanted = bounds.violation * min(max(0.5 / state.polish.shortfall(bounds) ** 0.6, 0.1), 0.5)
-        order = _candidates(part, 0.1 * bounds.violation)
-        violation, beta_sum = math.inf, 0.0
-        # The violation can linger on a few rows after the gap has closed, so rounds are kept short.
-        last_pass = state.iterations + 10 + state.iterations // 2
-        while violation > wanted and state.iterations < last_pass and work > 0 and not state.exhausted():
-            limits = wanted, state.steps_allowed(last_pass - state.iterations), most_visits
-            active, passes, visits, violation, beta_sum = _sweep(
-                features.storage, rows, settings, limits, w, order, seed, violation, beta_sum
-            )
-            order = order[:active]
-            state.spend(passes)
-            work -= 2 * visits * features.row_work
-        work -= 2 * summary.pass_work
-        part.dual_weights = w.copy()
-        lagrangian.note_imbalance()
-        bounds = lagrangian.certify(w, state)
+    problem: LinearProblem
+    summary: Summary
+    state: SolverState
+    start: Point | None
+    work: float
+    """How much more may be done before giving up."""
 
 
-def _candidates(part: L2Part, leeway: float) -> Indices:
-    """Rows that are off their bounds, or within `leeway` of wanting to be."""
-    problem, alpha, residual = part.problem, part.scaled_alpha, part.residual
-    slack = np.where(problem.label, problem.label * residual, np.abs(residual)) - problem.epsilon
-    held_at_upper = (np.abs(alpha) == problem.upper) & (alpha * residual > problem.epsilon + leeway)
-    return np.flatnonzero(((alpha != 0) | (slack > -leeway)) & ~held_at_upper)
+def solve_by_coordinates(features: Features, descents: Sequence[Descent]) -> None:
+    """Leave the best point found for each of up to `PLANES` problems in its `state`."""
+    group = _Group(features, descents)
+    live = list(range(len(descents)))
+    while live:
+        checked = zip(live, group.check(live), strict=True)
+        live = [number for number, bounds in checked if group.plan(number, bounds)]
+        group.sweep(live)
 
 
-@jit
-def _sweep(
-    storage: Storage,
-    by_row: tuple[Indices, Vector, Vector, Array, Vector, Vector],
-    settings: tuple[float, bool, bool, float],
-    limits: tuple[float, int, int],
-    w: Vector,
-    order: Indices,
-    seed: Array,
-    violation: float,
-    beta_sum: float,
-) -> tuple[int, int, int, float, float]:
-    """Passes over `order`, moving settled rows to its end.
+class _Group:
+    """The arrays of all the problems, with a row for each."""
 
-    Returns how many rows are still active, the passes and visits made, the last pass's violation, and Σβ.
-    """
-    rows, target, cost, label, squared_norms, scaled_alpha = by_row
-    epsilon, squared, free_intercept, rho = settings
-    wanted, most_passes, most_visits = limits
-    bound = upper_bound(squared)
-    ridge = 0.5 if squared else 0.0
-    active = len(order)
-    passes = visits = 0
-    while violation > wanted and passes < most_passes and visits < most_visits:
-        shuffle(order, active, seed)
-        visits += active + 10
-        settled = _SETTLED * violation
-        highest = lowest = 0.0
-        place = 0
-        while place < active:
-            row = order[place]
-            old = scaled_alpha[row]
-            slope = target[row] - row_dot(storage, rows[row], w) - ridge * old
-            lower = 0.0 if label[row] > 0 else -bound
-            upper = 0.0 if label[row] < 0 else bound
-            up = slope + (epsilon if old < 0 else -epsilon) if old < upper else -math.inf
-            down = slope - (epsilon if old > 0 else -epsilon) if old > lower else math.inf
-            if up < -settled and down > settled:
-                active -= 1
-                order[place], order[active] = order[active], row
-                continue
-            place += 1
-            if up > 0 or down < 0:
-                highest, lowest = max(highest, up), min(lowest, down)
-                curvature = max(cost[row] * squared_norms[row] + ridge, 1e-300)
-                z = curvature * old + slope
-                unbounded = (max(z - epsilon, 0.0) + min(z + epsilon, 0.0)) / curvature
-                scaled_alpha[row] = new = min(max(unbounded, lower), upper)
-                change = cost[row] * (new - old)
-                row_add(storage, rows[row], change, w)
-                if free_intercept:
-                    w[-1] += (rho - 1) * change
-                    beta_sum += change
-        w[-1] += rho * beta_sum
-        violation = max(highest - lowest, rho * abs(beta_sum))
-        passes += 1
-    return active, passes, visits, violation, beta_sum
+    def __init__(self, features: Features, descents: Sequence[Descent]) -> None:
+        self._features, self._descents = features, descents
+        problems = [descent.problem for descent in descents]
+        count, size = len(descents), features.size
+        self._form = loss_of(problems[0])
+        self._W, self._dual_weights = np.zeros((2, count, features.width))
+        self._scaled_alpha, self._residuals = np.zeros((count, size)), np.empty((count, size))
+        self._order = np.empty((count, size), np.int64)
+        self._rounds = np.zeros(count, ROUND)
+        self._rounds["seed"] = 1
+        self._rounds["rho"] = [sum_penalty(descent.summary) for descent in descents]
+        given = ([getattr(problem, name) for problem in problems] for name in ("target", "cost", "label"))
+        self._by_row = (features.rows, *map(np.array, given), self._scaled_alpha, self._residuals)
+        for number, (problem, descent) in enumerate(zip(problems, descents, strict=True)):
+            if (start := descent.start) is not None:
+                self._W[number] = start.w
+                self._scaled_alpha[number] = problem.feasible(start.scaled_alpha) if start.scaled_alpha.size else 0.0
+            elif problem.free_intercept and not problem.is_regression:
+                # The mean label keeps most of a large class from ever moving.
+                self._W[number, -1] = problem.target @ problem.cost / (size * descent.summary.mean_cost)
+
+    def check(self, live: list[int]) -> list[Bounds]:
+        """Certify those problems, and offer each its point."""
+        features, W = self._features, self._W[live]
+        if W[:, :-1].any():
+            scores = features.scores_on_planes(W)
+        else:
+            scores = np.repeat(features.constant * W[:, -1:], features.size, axis=1)
+        found = check(features.storage, self._by_row, self._form, np.array(live), W, scores, self._dual_weights)
+        all_bounds = [Bounds(*fields) for fields in found.tolist()]
+        for number, bounds in zip(live, all_bounds, strict=True):
+            descent, point = self._descents[number], Point(self._W[number], self._scaled_alpha[number])
+            offer_measured(features, descent.problem, descent.summary, descent.state, point, bounds)
+            descent.work -= descent.summary.pass_work / len(live)
+        return all_bounds
+
+    def plan(self, number: int, bounds: Bounds) -> bool:
+        """Set the goals of a problem's next round, if it is to have one."""
+        descent = self._descents[number]
+        state, polish = descent.state, descent.state.polish
+        if not should_go_on(state, bounds, descent.work):
+            return False
+        shortfall = polish.shortfall(bounds)
+        aim = max(min(1.0, shortfall / 2), _REDUCTION * shortfall)
+        plan = self._rounds[number]
+        plan["wanted_gap"], plan["wanted_violation"] = aim * polish.gap, aim * polish.violation / 2
+        plan["last_gap"] = min(aim, 1.0) * polish.gap
+        plan["dual"], plan["violation"], plan["active"] = bounds.dual, bounds.violation, -1
+        # The estimate of the gap can linger after the gap has closed, so rounds are kept short.
+        plan["passes_left"] = state.steps_allowed(10 + state.iterations // 2)
+        return True
+
+    def sweep(self, live: list[int]) -> None:
+        """One round of each of those problems, in calls of bounded work."""
+        features, rounds = self._features, self._rounds
+        most_visits = int(WORK_BETWEEN_CHECKS / features.visit_work) + 1
+        given = features.storage, self._by_row, features.squared_norms, self._form, self._W, self._dual_weights
+
+        def go_on(first: int, stop: int) -> None:
+            sweep(*given, self._order, rounds, np.array(live[first:stop]), most_visits)
+
+        while live:
+            features.threads.split(go_on, len(live), len(live) * features.size * features.row_work)
+            tallies = rounds[["passes", "visits", "passes_left"]].tolist()
+            for number in live:
+                descent, (passes, visits, _) = self._descents[number], tallies[number]
+                descent.state.spend(passes)
+                descent.work -= visits * features.visit_work
+            live = [number for number in live if tallies[number][2] and self._may_go_on(self._descents[number])]
+
+    @staticmethod
+    def _may_go_on(descent: Descent) -> bool:
+        return descent.work > 0 and not descent.state.exhausted()

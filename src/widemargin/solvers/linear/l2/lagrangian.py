@@ -15,6 +15,8 @@ from widemargin.runtime.arrays import EPSILON, Array, Vector
 from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
+from widemargin.solvers.linear.cholesky import cholesky, solve_factored
+from widemargin.solvers.linear.conjugate_gradients import conjugate_gradients
 from widemargin.solvers.linear.duals import alpha_at_hand, violation_of
 from widemargin.solvers.linear.l2.part import L2Part
 from widemargin.solvers.linear.l2.sharded_line_search import search_on_grids
@@ -23,7 +25,6 @@ from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.schedule import cold_sigma
 from widemargin.solvers.linear.state import Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
-from widemargin.solvers.linear.systems import cholesky, conjugate_gradients, solve_factored
 
 _WARM_SIGMA = 10.0
 # Past this scaled C a squared loss is all but a hard constraint, and needs the multipliers too.
@@ -75,8 +76,8 @@ class L2Lagrangian:
 
     @property
     def steps_should_shrink(self) -> bool:
-        """With no active row the intercept is damped, so the steps are not Newton's."""
-        return self._active_count > 0
+        """With no active row the intercept is damped, so the steps are not Newton's. Nor are rough solutions."""
+        return self._factorised and self._active_count > 0
 
     def dual_weights(self) -> Vector:
         return self._dual_weights

@@ -46,7 +46,7 @@ class L2Part(DualPart):
     def rounding_scales(self) -> tuple[float, Vector]:
         """Two factors of the square of what each entry of Xᵀβ sums up."""
         sizes = np.abs(self.problem.cost * self.scaled_alpha)
-        return float(sizes.sum()), self.features.squares(sizes)[1]
+        return float(sizes.sum()), self.features.squares(sizes)
 
     def begin(self, sigma: float, reach: float | None) -> tuple[int, Vector]:
         """Pose a subproblem. Returns the number of its rows, and Xᵀβ."""
@@ -104,7 +104,7 @@ class L2Part(DualPart):
         places = np.flatnonzero(subproblem.piece & 1)
         self._active = subproblem.features.restrict(places)
         self._active_weights = subproblem.slope * subproblem.cost[places]
-        return len(places), self._active.squares(self._active_weights)[1]
+        return len(places), self._active.squares(self._active_weights)
 
     def hessian_times(self, v: Vector) -> Vector:
         return self._active.combine(self._active_weights * self._active.scores(v))
