@@ -85,7 +85,10 @@ LINEAR_CASES = [
         for name, C, data in _CLASSIFICATION
         for loss in ("hinge", "squared_hinge")
     ),
-    _case("news20 as CSR, 20 classes", "LinearSVC", lambda: load("news20"), False, C=1, penalty="l1"),
+    *(
+        _case("news20 as CSR, 20 classes", "LinearSVC", lambda: load("news20"), False, C=C, penalty="l1")
+        for C in (1, 100, 10_000)
+    ),
     *(
         _case(
             "LinearSVR, cadata, z",

@@ -29,6 +29,13 @@ _LEAST_PREFETCHED, _MOST_PREFETCHED = 24, 512
 
 
 @inlined
+def copy_into(source: Vector, target: Vector) -> None:
+    """An assignment to a slice is slow to compile."""
+    for place in range(len(source)):
+        target[place] = source[place]
+
+
+@inlined
 def _value(values: Array, at: int) -> float:
     """Of a sparse entry. The compiler lifts the test out of the loops."""
     return float(np.float64(values[at])) if len(values) else 1.0

@@ -4,15 +4,16 @@ Coordinate descent on the columns themselves is cheapest when they are sparse or
 is slow, it runs on their Gram matrix, where Newton steps on the non-zero weights undo any correlation.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from widemargin.operators.features.gram import mirror
-from widemargin.operators.features.loops import Storage, row_add, row_dot
+from widemargin.operators.features.loops import Storage, copy_into, row_add, row_dot
 from widemargin.operators.parts import Parts
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import jit
+from widemargin.runtime.jit import inlined, jit
 from widemargin.solvers.linear.l1.gram_descent import GRAM_ROUNDS, newton_on_gram, soft_threshold, sweep_gram
 from widemargin.solvers.linear.l1.part import L1Part
 from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, SolverState
@@ -22,7 +23,9 @@ _REDUCTION = 0.05
 _FEW_COLUMNS = 300
 # A column is huge if its squared norm is this many times the median.
 _HUGE_COLUMN = 1e4
-_MOST_SWEEPS = 300
+_ROWS_AN_ACTIVE_ONE = 1.3
+# The limit on sweeps follows the cost of the factor that would take over from them.
+_SWEEPS_A_COLUMN, _LEAST_SWEEPS, _MOST_SWEEPS = 4, 300, 5000
 _MOST_STEPS_BY_SWEEPS_ALONE = 300
 
 
@@ -75,14 +78,20 @@ def _suits_sweeps(part: L1Part, columns: Indices) -> bool:
 
 
 class _LeastSquares:
-    """The model's loss as ½‖residual‖², with a copy of the active rows that is stored by column."""
+    """The loss as ½‖residual‖², with a copy of the rows that are active or nearly so, which is stored by column.
+
+    A row's residual is its scaled slack plus its room: how far it lies beyond the margin, which is a variable too. So
+    rows can enter and leave, and a step seldom has to be cut back.
+    """
 
     def __init__(self, part: L1Part, columns: Indices) -> None:
-        places = np.flatnonzero(part.slack > 0)
-        roots = np.sqrt(2 * part.problem.cost[places])
-        self._residual = np.append(roots * (part.problem.target * part.slack)[places], 0.0)
-        self._columns = part.features.scaled_columns(columns, places, roots)
-        self._constant = part.features.constant * roots
+        count = min(int(_ROWS_AN_ACTIVE_ONE * np.count_nonzero(part.slack > 0)), len(part.slack))
+        places = np.sort(np.argpartition(part.slack, -count)[-count:])
+        roots, signs = np.sqrt(2 * part.problem.cost[places]), part.problem.target[places]
+        slack = np.append(roots * part.slack[places], 0.0)
+        self._residual, self._room = np.maximum(slack, 0.0), np.maximum(-slack, 0.0)
+        self._columns = part.features.scaled_columns(columns, places, signs * roots)
+        self._constant = part.features.constant * signs * roots
 
     def has_huge_column(self) -> bool:
         squares = self._columns.squared_norms
@@ -91,10 +100,12 @@ class _LeastSquares:
     def sweep(self, weights: Vector, penalty: Vector, wanted: float, state: SolverState) -> bool:
         """Change `weights` in place. Returns whether there is no more to do."""
         columns = self._columns
-        sweeps = int(min(WORK_BETWEEN_CHECKS / (1 + columns.size * columns.row_work), _MOST_SWEEPS)) + 1
+        most = min(max(_SWEEPS_A_COLUMN * columns.size, _LEAST_SWEEPS), _MOST_SWEEPS)
+        # Each call starts without momentum, so the calls are as long as Ctrl-C allows.
+        sweeps = int(min(8 * WORK_BETWEEN_CHECKS / (1 + columns.size * columns.row_work), most)) + 1
         data = columns.storage, columns.squared_norms, self._constant
-        for _ in range(0, _MOST_SWEEPS, sweeps):
-            if _sweep_columns(*data, self._residual, weights, penalty, wanted, sweeps) or state.exhausted():
+        for _ in range(0, most, sweeps):
+            if _sweep_columns(*data, self._residual, self._room, weights, penalty, wanted, sweeps) or state.exhausted():
                 return True
         return False
 
@@ -115,30 +126,67 @@ def _sweep_columns(
     curvature: Vector,
     constant: Vector,
     residual: Vector,
+    room: Vector,
     weights: Vector,
     penalty: Vector,
     wanted: float,
     sweeps: int,
 ) -> bool:
+    """Sweeps with momentum, which is dropped whenever it raises the objective. Returns whether `wanted` was reached."""
+    earlier_weights, earlier_residual, earlier_room = weights.copy(), residual.copy(), room.copy()
+    lowest, run = math.inf, 0
     for _ in range(sweeps):
-        product = square = 0.0
-        for row in range(len(constant)):
-            product += constant[row] * residual[row]
-            square += constant[row] * constant[row]
-        new = soft_threshold(weights[-1], product, square, penalty[-1])
-        change = new - weights[-1]
-        weights[-1] = new
-        violation = abs(change) * square
-        for row in range(len(constant)):
-            residual[row] -= change * constant[row]
-        for column in range(len(curvature)):
-            product = row_dot(storage, column, residual)
-            new = soft_threshold(weights[column], product, curvature[column], penalty[column])
-            change = new - weights[column]
-            weights[column] = new
-            if change != 0:
-                violation = max(violation, abs(change) * curvature[column])
-                row_add(storage, column, -change, residual)
-        if violation <= wanted:
+        _push_on(weights, earlier_weights, run / (run + 3))
+        _push_on(residual, earlier_residual, run / (run + 3))
+        _push_on(room, earlier_room, run / (run + 3))
+        violation = _sweep_once(storage, curvature, constant, residual, weights, penalty)
+        objective = 0.0
+        for row in range(len(residual)):
+            slack = residual[row] - room[row]
+            residual[row], room[row] = max(slack, 0.0), max(-slack, 0.0)
+            objective += residual[row] * residual[row] / 2
+        for column in range(len(weights)):
+            objective += penalty[column] * abs(weights[column])
+        if run and not objective <= lowest:
+            copy_into(earlier_weights, weights)
+            copy_into(earlier_residual, residual)
+            copy_into(earlier_room, room)
+            run = 0
+        elif violation <= wanted:
             return True
+        else:
+            lowest, run = objective, run + 1
     return False
+
+
+@inlined
+def _push_on(now: Vector, earlier: Vector, share: float) -> None:
+    """Go on by that share of the last move."""
+    for place in range(len(now)):
+        now[place], earlier[place] = now[place] + share * (now[place] - earlier[place]), now[place]
+
+
+@inlined
+def _sweep_once(
+    storage: Storage, curvature: Vector, constant: Vector, residual: Vector, weights: Vector, penalty: Vector
+) -> float:
+    """Returns the largest violation that it met."""
+    product = square = 0.0
+    for row in range(len(constant)):
+        product += constant[row] * residual[row]
+        square += constant[row] * constant[row]
+    new = soft_threshold(weights[-1], product, square, penalty[-1])
+    change = new - weights[-1]
+    weights[-1] = new
+    violation = abs(change) * square
+    for row in range(len(constant)):
+        residual[row] -= change * constant[row]
+    for column in range(len(curvature)):
+        product = row_dot(storage, column, residual)
+        new = soft_threshold(weights[column], product, curvature[column], penalty[column])
+        change = new - weights[column]
+        weights[column] = new
+        if change != 0:
+            violation = max(violation, abs(change) * curvature[column])
+            row_add(storage, column, -change, residual)
+    return violation

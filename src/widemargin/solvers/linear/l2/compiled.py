@@ -9,10 +9,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from widemargin.operators.features.loops import Storage, add_rows, dot_rows
+from widemargin.operators.features.loops import Storage, add_rows, copy_into, dot_rows
 from widemargin.operators.features.products import Features
 from widemargin.runtime.arrays import Array, Indices, Vector
-from widemargin.runtime.jit import inlined, jit, linked
+from widemargin.runtime.jit import jit, linked
 from widemargin.solvers.linear.active_gram import update_gram
 from widemargin.solvers.linear.cholesky import cholesky, substitute
 from widemargin.solvers.linear.l2.lagrangian import first_sigma, intercept_damping
@@ -65,13 +65,6 @@ def solve_compiled(
         return reached if taken == allowed and math.isfinite(bounds.primal) else start
     offer_measured(features, problem, summary, state, reached, bounds)
     return reached
-
-
-@inlined
-def _copy(source: Vector, target: Vector) -> None:
-    """An assignment to a slice is slow to compile."""
-    for place in range(len(source)):
-        target[place] = source[place]
 
 
 @jit
@@ -128,10 +121,10 @@ def _minimise(
         if kept < size and screening_failed(primal, last_primal, last_dual):
             residual, earlier_residual = earlier_residual, residual
             screen, reach = False, 2 * reach
-            _copy(last_w, w)
+            copy_into(last_w, w)
         else:
             last_primal, last_dual = primal, dual
-            _copy(w, last_w)
+            copy_into(w, last_w)
             dual_at_minimum = dual
             for column in range(width - free_intercept):
                 dual_at_minimum += (w[column] - dual_weights[column]) ** 2 / 2
