@@ -27,8 +27,9 @@ CASES = [
     ("squared_hinge", text(), NO_DESCENT, ("newton cg",)),
     ("l1", blob(300, 5), Thresholds(), ("compiled proximal newton", "proximal newton")),
     ("l1", text(), Thresholds(), ("proximal newton",)),
-    ("crammer_singer", blob(300, 5), Thresholds(), ("newton",)),
-    ("crammer_singer", blob(30_000, 30), Thresholds(), ("sample", "newton")),
+    ("crammer_singer", blob(300, 5), Thresholds(), ("compiled newton",)),
+    ("crammer_singer", blob(300, 5), NO_COMPILED, ("newton",)),
+    ("crammer_singer", blob(30_000, 30), NO_COMPILED, ("sample", "newton")),
     ("crammer_singer", text(), Thresholds(), ("coordinate descent",)),
 ]
 each_route = pytest.mark.parametrize(

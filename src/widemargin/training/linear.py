@@ -14,6 +14,7 @@ from widemargin.runtime.job import Job
 from widemargin.runtime.sizes import SMALL
 from widemargin.solvers.linear import augmented_lagrangian
 from widemargin.solvers.linear.crammer_singer.block_descent import solve_by_blocks
+from widemargin.solvers.linear.crammer_singer.compiled import solve_joint_compiled
 from widemargin.solvers.linear.crammer_singer.lagrangian import CrammerSingerLagrangian
 from widemargin.solvers.linear.crammer_singer.part import CrammerSingerPart
 from widemargin.solvers.linear.crammer_singer.problem import CrammerSingerProblem
@@ -174,7 +175,8 @@ def run_routes(
             state.spend(steps)
         elif name == "compiled newton":
             earlier = state.point
-            start = solve_compiled(local.features, local.problem, summary, state, start, limit)
+            in_one_call = solve_compiled if summary.form.kind == "l2" else solve_joint_compiled
+            start = in_one_call(local.features, local.problem, summary, state, start, limit)
             if state.point is not earlier and state.finished:
                 return
         elif name == "gram basis":

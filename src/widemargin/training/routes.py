@@ -138,8 +138,7 @@ def group_count(facts: Summary, problems: int, thresholds: Thresholds) -> int:
 
 def choose_newton(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, ...]:
     """The routes of local rows as they are, which may be a sample or in a QR basis."""
-    steps = _compiled_steps(facts, thresholds) if facts.form.kind == "l2" else 0
-    newton = _newton(facts, thresholds)
+    steps, newton = _compiled_steps(facts, thresholds), _newton(facts, thresholds)
     return (LinearRoute("compiled newton", steps), newton) if steps else (newton,)
 
 
@@ -181,8 +180,10 @@ def _expected_descent_work(facts: Summary) -> float:
 
 def _compiled_steps(facts: Summary, thresholds: Thresholds) -> int:
     """How many Newton steps one compiled call may take. Zero if a step is too large."""
-    step_work = facts.size * (facts.row_work + 10) + facts.width**3 / 6 / BLAS_SPEEDUP
-    if step_work > thresholds.compiled_step_work:
+    planes = facts.form.hyperplanes
+    step_work = planes * facts.size * (facts.row_work + 10) + (planes * facts.width) ** 3 / 6 / BLAS_SPEEDUP
+    # Crammer and Singer's compiled steps screen out no rows, so Python catches up with them sooner.
+    if step_work > thresholds.compiled_step_work / (1 if planes == 1 else 10):
         return 0
     step_work += facts.size * facts.outer_work / 10  # About that share of the rows enters or leaves the active set.
     return min(int(thresholds.compiled_call_work / step_work), 3 * MOST_NEWTON_STEPS)

@@ -65,7 +65,7 @@ def test_steps_that_gain_nothing_end_the_fit():
 
 
 @pytest.mark.parametrize("seed", range(20, 26))
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+@pytest.mark.parametrize("kind", KINDS)
 @may_be_degenerate
 def test_newtons_method_in_python(kind, seed):
     model, X, y, weights = awkward(kind, seed)
@@ -75,7 +75,7 @@ def test_newtons_method_in_python(kind, seed):
     assert_optimal(model, X, y, weights, clarabel_optimum(model, X, y, weights))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_problems_that_outlast_a_compiled_call(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 5))

@@ -30,7 +30,7 @@ class Hessian:
         def add(tile: slice, out: Array) -> None:
             by_class = self.support[tile].T.copy()
             scratch = np.empty((active.width, active.width))
-            _add_pairs(active.storage, active.rows[tile], by_class, pair_weights[tile], active.block(), scratch, out)
+            add_pairs(active.storage, active.rows[tile], by_class, pair_weights[tile], active.block(), scratch, out)
 
         pairs_a_row = float(self.support_sizes @ (self.support_sizes - 1)) / 2 / max(active.size, 1)
         row_work = pairs_a_row * active.outer_work + n_classes**2 / 4
@@ -54,7 +54,7 @@ class Hessian:
 
 
 @jit
-def _add_pairs(
+def add_pairs(
     storage: Storage, rows: Indices, by_class: Array, weights: Vector, block: Array, gram: Array, out: Array
 ) -> None:
     """Each pair of classes adds (e₁ − e₂)(e₁ − e₂)ᵀ ⊗ the Gram matrix of the rows that have both in their support."""

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
 from widemargin.operators.parts import LowerTriangle, Parts
 from widemargin.runtime.arrays import Array, Indices, Vector
+from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
 from widemargin.solvers.linear.cholesky import cholesky, solve_factored
@@ -19,6 +21,20 @@ from widemargin.solvers.linear.summary import Summary
 
 _DAMPING = 1e-11
 _SAMPLED_SIGMA = 4.0
+
+
+def damping(summary: Summary, mean_squares: Vector) -> Vector:
+    """What each column adds to the Hessian's diagonal, over σ.
+
+    Little holds two groups of classes apart in a huge column, and a long step there drowns their details.
+    """
+    return np.append(_DAMPING * summary.mean_cost * mean_squares[:-1], 0.0)
+
+
+@also_compiled
+def intercept_damping(least_weight: float, active_count: Any) -> Any:
+    """Nothing holds the mean of free intercepts, nor the intercept of a class with no active row."""
+    return least_weight * (1e-7 * (active_count > 0) + 1e-2 * (active_count == 0))
 
 
 class CrammerSingerLagrangian:
@@ -76,9 +92,7 @@ class CrammerSingerLagrangian:
     def begin(self, sigma: float, reach: float | None) -> int:
         summary, mean_squares = self.summary, self._scales[0]
         self._sigma = sigma
-        self._diagonal = self.origin + summary.penalty
-        # Little holds two groups of classes apart in a huge column, and a long step there drowns their details.
-        self._diagonal[:, :-1] += _DAMPING * sigma * summary.mean_cost * mean_squares[:-1]
+        self._diagonal = self.origin + summary.penalty + sigma * damping(summary, mean_squares)
         self._prefetch()
         return self._parts.sum(CrammerSingerPart.begin, sigma, reach)
 
@@ -112,10 +126,8 @@ class CrammerSingerLagrangian:
         return conjugate_gradients(times, negative_gradient, diagonal.max(axis=0) + mean_diagonal, state)
 
     def _damped(self, active_by_class: Indices) -> Array:
-        """Nothing holds the mean of free intercepts, nor the intercept of a class with no active row."""
         if self.summary.form.free_intercept:
-            least_weight = self._sigma * self._scales[1]
-            self._diagonal[:, -1] = least_weight * np.where(active_by_class > 0, 1e-7, 1e-2)
+            self._diagonal[:, -1] = intercept_damping(self._sigma * self._scales[1], active_by_class)
         return self._diagonal
 
     def best_step(self, direction: Array, decrement: float, curvature: float) -> float:

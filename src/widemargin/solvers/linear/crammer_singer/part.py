@@ -40,12 +40,12 @@ class CrammerSingerPart:
         self.alpha = alpha.copy() if alpha.size else np.zeros(self.alpha.shape)
 
     def measure(self, W: Array) -> tuple[float, Range, Array]:
-        """Move to W. Returns the loss, the range of the KKT violations, and the class totals of `_measure_rows`."""
+        """Move to W. Returns the loss, the range of the KKT violations, and the class totals of `measure_rows`."""
         problem = self.problem
         self._earlier_violations = self.margin_violations
         self.margin_violations = problem.score_differences(self.features, W, 1.0)
         class_totals = np.zeros((len(W), len(W)))
-        worst = _measure_rows(
+        worst = measure_rows(
             self.margin_violations, self.alpha, problem.labels, problem.cost, self._losses, class_totals
         )
         return float(problem.cost @ self._losses), Range(0.0, worst), class_totals
@@ -113,7 +113,7 @@ class CrammerSingerPart:
 
 
 @jit
-def _measure_rows(
+def measure_rows(
     violations: Array, alpha: Array, labels: Indices, cost: Vector, losses: Vector, class_totals: Array
 ) -> float:
     """Find each row's loss, and the total of cost·alpha that each class has in the rows of each class.

@@ -45,7 +45,7 @@ class CrammerSingerProblem:
         differences = np.empty((len(self.labels), len(W)))
 
         def score(tile: slice) -> None:
-            _score_rows(features.storage, features.rows[tile], self.labels[tile], W, margin, differences[tile])
+            score_rows(features.storage, features.rows[tile], self.labels[tile], W, margin, differences[tile])
 
         tiled(features.threads, score, features.size, differences.size * features.row_work)
         return differences
@@ -55,14 +55,14 @@ class CrammerSingerProblem:
         W = np.zeros((self.n_classes, features.width))
 
         def add(classes: slice) -> None:
-            _add_classes(features.storage, features.rows, self.cost, alpha, classes.start, classes.stop, W)
+            add_classes(features.storage, features.rows, self.cost, alpha, classes.start, classes.stop, W)
 
         tiled(features.threads, add, len(W), 2 * alpha.size + features.size * features.row_work)
         return W
 
 
 @jit
-def _score_rows(storage: Storage, rows: Indices, labels: Indices, W: Array, margin: float, differences: Array) -> None:
+def score_rows(storage: Storage, rows: Indices, labels: Indices, W: Array, margin: float, differences: Array) -> None:
     scores = np.empty((len(W), len(rows)))
     for label in range(len(W)):
         dot_rows(storage, rows, W[label], scores[label])
@@ -75,7 +75,7 @@ def _score_rows(storage: Storage, rows: Indices, labels: Indices, W: Array, marg
 
 
 @jit
-def _add_classes(storage: Storage, rows: Indices, cost: Vector, alpha: Array, first: int, stop: int, W: Array) -> None:
+def add_classes(storage: Storage, rows: Indices, cost: Vector, alpha: Array, first: int, stop: int, W: Array) -> None:
     factors = np.empty(len(rows))
     for label in range(first, stop):
         for place in range(len(rows)):

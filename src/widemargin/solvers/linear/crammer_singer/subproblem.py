@@ -42,7 +42,7 @@ class Subproblem:
         self._score_change = self.problem.score_differences(self.features, direction)
 
         def find(tile: slice) -> None:
-            _find_breakpoints(*self._rows(tile), self._support_sizes[tile], self._inverse_breakpoints[tile])
+            find_breakpoints(*self._rows(tile), self._support_sizes[tile], self._inverse_breakpoints[tile])
 
         self._on_tiles(find)
 
@@ -51,7 +51,7 @@ class Subproblem:
 
         def add(tile: slice) -> tuple[float, float]:
             more = self.problem.cost[tile], self._inverse_breakpoints[tile]
-            return _probe_rows(*self._rows(tile), *more, step * self._sigma)
+            return probe_rows(*self._rows(tile), *more, step * self._sigma)
 
         growth, curvature = zip(*self._on_tiles(add), strict=True)
         return sum(growth), self._sigma * sum(curvature)
@@ -61,7 +61,7 @@ class Subproblem:
 
         def move(tile: slice) -> tuple[int, float]:
             more = self.problem.cost[tile], self._multiplier[tile], self._support[tile], self._support_sizes[tile]
-            return _advance_rows(*self._rows(tile), *more, step * self._sigma)
+            return advance_rows(*self._rows(tile), *more, step * self._sigma)
 
         crossed, distance = zip(*self._on_tiles(move), strict=True)
         return sum(crossed), sum(distance) / self._sigma
@@ -106,7 +106,7 @@ def _leads_and_moves(
 
 
 @jit
-def _find_breakpoints(
+def find_breakpoints(
     z: Array, score_change: Array, alpha: Array, labels: Indices, support_sizes: Indices, inverse_breakpoints: Vector
 ) -> None:
     for row in range(len(z)):
@@ -123,7 +123,7 @@ def _find_breakpoints(
 
 
 @jit
-def _probe_rows(
+def probe_rows(
     z: Array, score_change: Array, alpha: Array, labels: Indices, cost: Vector, inverse_breakpoints: Vector, step: float
 ) -> tuple[float, float]:
     growth = curvature = 0.0
@@ -148,7 +148,7 @@ def _probe_rows(
 
 
 @jit
-def _advance_rows(
+def advance_rows(
     z: Array,
     score_change: Array,
     alpha: Array,
