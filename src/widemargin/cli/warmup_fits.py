@@ -99,6 +99,12 @@ def _linear_models() -> None:
         rows = sparse.csr_array(X.astype(dtype))
         rows.indices, rows.indptr = rows.indices.astype(np.int64), rows.indptr.astype(np.int64)
         models[0].predict(rows)
+    X, y = _data(_MORE, 400, 0.9)
+    for byte in np.uint8, np.int8:
+        _use(wm.LinearSVC(), (X > 0).astype(byte), y > 0)
+    X = _data(_MORE, 400)[0]  # Enough classes to be fitted in groups, and predicted in float32.
+    for rows in _forms(X):
+        wm.LinearSVC(C=0.01).fit(rows, np.arange(_MORE) % 30).predict(rows)
     wm.LinearSVC(multi_class="crammer_singer", warm_start=True).fit(*_data(_FEW, 4)).fit(*_data(_FEW, 4))
     # Too many weights for a Cholesky factor, and columns too unlike in scale for coordinate descent.
     X = _data(100, 70)[0] * np.logspace(0, 4, 70)

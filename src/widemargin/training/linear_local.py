@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import chain
 
 import numpy as np
+from scipy import sparse
 
 from widemargin.operators.features.products import Features
 from widemargin.operators.features.storage import by_length, prepare
@@ -13,6 +14,7 @@ from widemargin.operators.features.validity import is_finite
 from widemargin.operators.parts import OnePart
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector
 from widemargin.runtime.job import Job
+from widemargin.runtime.sparse_columns import select_columns, stored_columns
 from widemargin.solvers.constant import may_be_constant
 from widemargin.solvers.linear.crammer_singer.problem import CrammerSingerProblem
 from widemargin.solvers.linear.degeneracy import is_degenerate, target_sums
@@ -26,6 +28,8 @@ from widemargin.training.routes import group_count
 
 # Smaller problems spend their time in Python, where threads only wait for each other.
 _LEAST_CONCURRENT_WORK = 3e5
+_LEAST_GROUPED = 4  # Fewer problems are better left one to a thread.
+_LEAST_NARROWED = 10_000  # Columns.
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class LocalRows:
         return Hyperplanes(np.zeros((count, width), order="F"), np.zeros(count), scaled_alpha)
 
     def solve(self, tasks: Sequence[LinearTask], job: Job, warm: Hyperplanes | None, out: Hyperplanes) -> list[Report]:
+        if (columns := _few_used_columns(self.X)) is not None:
+            return self._solve_on(columns, tasks, job, warm, out)
         options = tasks[0].options
         features, rows = self._features(tasks[0], job)
         y, weights = self.y[rows], self.weights[rows]
@@ -57,7 +63,8 @@ class LocalRows:
         def pose(task: LinearTask) -> linear.AnyProblem:
             return task.problem(y, task.costs(y, weights))
 
-        def finish(task: LinearTask, problem: linear.AnyProblem, point: Point, report: Report) -> Report:
+        def finish(task: LinearTask, problem: linear.AnyProblem, answer: tuple[Point, Report]) -> Report:
+            point, report = answer
             _record(features, point, out, task.planes, rows)
             if isinstance(problem, LinearProblem) and may_be_constant(report):
                 return _noting_degeneracy(features, problem, point, report, options.fit_intercept)
@@ -68,19 +75,28 @@ class LocalRows:
             if len(tasks) > 1 and warm is None and job.overdue():
                 return [_never_begun(float(problem.cost.sum())) for problem in problems]
             posed = [
-                (problem, warm and _start(features, problem, warm, task.planes, rows))
+                (problem, None if warm is None else _start(features, problem, warm, task.planes, rows))
                 for task, problem in zip(group, problems, strict=True)
             ]
             limits = Tolerance(options.tol), options.max_iter, job.part(len(group) / len(tasks))
             answers = linear.solve_together(features, posed, *limits, options.thresholds)
-            return [
-                finish(task, problem, *answer) for task, problem, answer in zip(group, problems, answers, strict=True)
-            ]
+            return list(map(finish, group, problems, answers))
 
-        count = 1 if len(tasks) == 1 else group_count(pose(tasks[0]).summary(features), len(tasks), options.thresholds)
+        if (count := len(tasks)) >= _LEAST_GROUPED:
+            count = group_count(pose(tasks[0]).summary(features), count, options.thresholds)
         groups = [tasks[len(tasks) * number // count : len(tasks) * (number + 1) // count] for number in range(count)]
         lanes = 1 if len(groups[0]) * features.size * features.row_work < _LEAST_CONCURRENT_WORK else None
         return list(chain.from_iterable(job.threads.side_by_side(fit, groups, lanes)))
+
+    def _solve_on(
+        self, columns: Indices, tasks: Sequence[LinearTask], job: Job, warm: Hyperplanes | None, out: Hyperplanes
+    ) -> list[Report]:
+        """The other columns are empty, so their weights stay at zero."""
+        narrow = replace(self, X=select_columns(self.X, columns))
+        found = replace(out, weights=np.zeros((len(out.weights), len(columns)), order="F"))
+        reports = narrow.solve(tasks, job, warm and replace(warm, weights=warm.weights[:, columns]), found)
+        out.weights[:, columns] = found.weights
+        return reports
 
     def _features(self, task: LinearTask, job: Job) -> tuple[Features, Indices | slice]:
         """The rows that have a cost, and where each is among all the rows."""
@@ -88,11 +104,19 @@ class LocalRows:
         places = None if has_cost.all() else np.flatnonzero(has_cost)
         with np.errstate(all="ignore"):
             features = prepare(self.X, job.threads, task.options.constant, task.options.free_intercept, places)
-        if self.refuse_faults and (places is not None or not is_finite(features)):
+            is_clean = places is None and is_finite(features)
+        if self.refuse_faults and not is_clean:
             self.refuse_faults()
         if (order := by_length(features)) is not None:
             features, places = features.restrict(order), order if places is None else places[order]
         return features, slice(None) if places is None else places
+
+
+def _few_used_columns(X: Matrix) -> Indices | None:
+    """The columns of sparse rows that hold anything, if the empty ones would take most of the time."""
+    if not sparse.issparse(X) or not 0 < X.nnz < X.shape[1] / 2 or X.shape[1] < _LEAST_NARROWED:
+        return None
+    return stored_columns(X)
 
 
 def _never_begun(total_cost: float) -> Report:

@@ -155,27 +155,31 @@ def _newton(facts: Summary, thresholds: Thresholds) -> LinearRoute:
 
 
 def _descent_work(facts: Summary, is_wide: bool, thresholds: Thresholds) -> int:
-    """How much coordinate descent may try: half of what Newton's method would cost. Zero if that is the better bet."""
+    """How much coordinate descent may try: about half of Newton's cost. Zero if Newton's method is the better bet."""
     order = facts.form.hyperplanes * (facts.size if is_wide else facts.width)
     factor_work = order**2 * (order / 6 / BLAS_SPEEDUP + 3) if order <= thresholds.factor_columns else math.inf
     newton_work = (10 if facts.form.squared else 50) * factor_work
     pays = newton_work / 2 > max(thresholds.least_descent_passes * facts.pass_work, thresholds.least_descent_work)
-    if facts.form.kind == "l2" and facts.size > SMALL and not is_wide:
-        # Measured: two Hessians and eight passes over the rows, and twice that for the hinge.
-        newton_work += (1 if facts.form.squared else 2) * facts.size * (2 * facts.outer_work + 8 * facts.row_work + 80)
-        pays = pays or _expected_descent_work(facts) < newton_work
-    most_work = thresholds.most_descent_passes * facts.form.hyperplanes * facts.size * facts.visit_work
-    return int(min(newton_work, most_work) / 2) if pays else 0
+    work = newton_work / 2 if pays else 0.0
+    if facts.form.kind == "l2":
+        if is_wide:  # The classes against the rest share one basis.
+            newton_work += 2 * facts.rarer_share * _gram_work(facts)
+        else:  # Measured: two Hessians and eight passes over the rows, and twice that for the hinge.
+            newton_work += (2 - facts.form.squared) * facts.size * (2 * facts.outer_work + 8 * facts.row_work + 80)
+        if (expected := _expected_descent_work(facts)) < newton_work:
+            work = max(newton_work / 2, expected)
+    return int(min(work, thresholds.most_descent_passes * facts.form.hyperplanes * facts.size * facts.visit_work / 2))
 
 
 def _expected_descent_work(facts: Summary) -> float:
     """A fit to times on embeddings, images and tables, from 2 to 1,000 classes, and erring on the long side."""
     # A class against the rest moves about five rows for each of its own.
-    moving = min(5 * min(facts.positive_share, 1 - facts.positive_share), 1.0)
-    # Fewer rows than columns are separable, and then a larger C changes little.
-    scaled_C = min(facts.scaled_C, 10.0) if moving * facts.size < facts.width else facts.scaled_C
+    moving = min(5 * facts.rarer_share, 1.0)
+    # Fewer rows than columns are separable, and the fewer they are, the less a large C matters.
+    rows_a_column = moving * facts.size / facts.width
+    scaled_C = min(facts.scaled_C, max(10 * rows_a_column**3, 1.0)) if rows_a_column < 1 else facts.scaled_C
     passes = 5 + moving * (8 + 12 * scaled_C**0.8)
-    return float(1e6 + 1.5 * passes * facts.size * facts.visit_work)
+    return float(5e5 + 1.5 * passes * facts.size * facts.visit_work)
 
 
 def _compiled_steps(facts: Summary, thresholds: Thresholds) -> int:
@@ -197,7 +201,9 @@ def _compiled_l1(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, .
 
 def _gram_work(facts: Summary) -> float:
     """Of the rows' inner products and their Cholesky factor."""
-    return facts.size**2 * (facts.row_work / 2 + facts.size / 6) / BLAS_SPEEDUP
+    column_work = facts.row_work * facts.size / facts.width
+    by_blas = facts.size * (1 + facts.size / 2 / BLAS_SPEEDUP)
+    return facts.width * min(column_work**2 / 4, by_blas) + facts.size**3 / 6 / BLAS_SPEEDUP
 
 
 def _can_rotate(facts: Summary, thresholds: Thresholds) -> bool:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
+from widemargin.operators.features.gram import gram_of_rows
 from widemargin.operators.features.storage import prepare
 from widemargin.runtime.threads import Threads
 
@@ -45,3 +46,20 @@ def test_products_match_numpy_and_ignore_the_thread_count(storage):
 def test_dense_rows_are_not_copied():
     X = data("float32")
     assert np.shares_memory(prepare(X, Threads(), 1.0, True).storage[0], X)
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.float32, np.float64])
+@pytest.mark.parametrize("values", [(1,), (1, 2, 100)])
+@pytest.mark.parametrize("density", [0.05, 0.6])
+@pytest.mark.parametrize("storage", [np.asarray, sparse.csr_array])
+def test_every_type_of_row_gives_the_same_products(dtype, values, density, storage):
+    rng = np.random.default_rng(0)
+    X = (rng.choice(values, (700, 77)) * (rng.random((700, 77)) < density)).astype(dtype)
+    features = prepare(storage(X), Threads(), 1.0, True)
+    A = np.column_stack([X - features.centre, np.ones(700)])
+    W, factors = rng.normal(size=(7, 78)), rng.normal(size=700)
+    assert_allclose(features.scores_on_planes(W), W @ A.T, atol=1e-9)
+    assert_allclose(features.combine(factors), factors @ A, atol=1e-9)
+    assert_allclose(np.tril(features.gram(factors)), np.tril(A.T * factors @ A), atol=1e-7)
+    assert_allclose(gram_of_rows(features), A[:, :-1] @ A[:, :-1].T)
+    assert (len(features.storage[0]) == 0) == (values == (1,) and features.is_sparse)

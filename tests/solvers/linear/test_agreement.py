@@ -81,7 +81,7 @@ def test_problems_that_outlast_a_compiled_call(kind):
     X = rng.normal(size=(200, 5))
     y = targets(kind, X @ rng.normal(size=(5, 3)) + 0.3 * rng.normal(size=(200, 3)))
     model = make(kind, **{"epsilon": 0.5} if kind == "squared" else {})
-    with using(Thresholds(compiled_call_work=5e3)):  # Enough for one step.
+    with using(Thresholds(compiled_call_work=1.5e4 if kind == "crammer_singer" else 5e3)):  # Enough for one step.
         model.fit(X, y)
     method = "proximal newton" if kind == "l1" else "newton"
     assert model.report_.route == (f"compiled {method}", method)

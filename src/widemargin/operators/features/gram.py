@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from widemargin.operators.features.products import BLAS_SPEEDUP, LARGEST_TILE, Features, tiled, total
+from widemargin.operators.features.products import BLAS_SPEEDUP, LARGEST_TILE, Features, stored, tiled, total
 from widemargin.runtime.arrays import Array, Indices, Vector
 from widemargin.runtime.jit import jit
 from widemargin.runtime.lapack import add_row_products
@@ -17,8 +17,8 @@ _MOST_TILES = 8
 def gram_of_rows(features: Features) -> Array:
     """XXᵀ, without the constant column."""
     if features.is_sparse:
-        rows = features.matrix()
-        gram: Array = (rows @ rows.T).toarray()
+        columns = stored(features.matrix().T.tocsr(), None, np.zeros(features.size), 0.0, features.threads)
+        mirror(gram := columns.gram(np.ones(columns.size))[:-1, :-1].copy())
         return gram
     X = features.storage[0].reshape(-1, features.width - 1)
     are_all = np.array_equal(features.rows, np.arange(len(X)))

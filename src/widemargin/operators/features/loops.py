@@ -81,7 +81,7 @@ def prefetch_row(storage: Storage, row: int) -> None:
     values, columns, starts, centre = storage
     first, length = row * (len(centre) - 1), len(centre) - 1
     if len(starts):
-        first, length = np.int64(starts[row]), np.int64(starts[row + 1] - starts[row])
+        first, length = int(np.int64(starts[row])), int(np.int64(starts[row + 1] - starts[row]))
     # Short rows all take the same number of turns, which is never mispredicted.
     for at in range(first, first + min(max(length, _LEAST_PREFETCHED), _MOST_PREFETCHED), _CACHE_LINE // 8):
         if len(values):

@@ -31,14 +31,14 @@ def prepare(
     """
     size, width = X.shape[0] if rows is None else len(rows), X.shape[1]
     is_sparse = sparse.issparse(X)
-    if is_sparse and size <= SMALL and size * width <= CACHED_VALUES:
+    may_pack = size > SMALL or size * width > CACHED_VALUES
+    if is_sparse and not may_pack:
         return prepare((X if rows is None else X[rows]).toarray(), threads, constant, centred)
     places = sample_places(size, 1 if is_sparse else width)
     picked = places if rows is None else rows[places]
     if is_sparse:
         return _prepare_sparse(X, rows, X[picked] if centred else None, constant, threads)
     sample = X[picked]
-    may_pack = size > SMALL
     if centre is None:
         is_centred = centred and not (may_pack and _has_few_ones(sample))
         centre = typical_centre(sample) if is_centred else np.zeros(width)
@@ -46,6 +46,8 @@ def prepare(
         entries = packed(X, np.arange(size) if rows is None else np.array(rows), centre, _PACKED_DENSITY, threads)
         if entries is not None:
             return Features((*entries, np.append(centre, constant)), np.arange(size), centre, threads)
+    if X.dtype.kind != "f" and rows is not None:  # Only the rows in use are converted.
+        X, rows = X[rows], None
     return stored(X, rows, centre, constant, threads)
 
 

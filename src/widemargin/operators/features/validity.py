@@ -11,13 +11,13 @@ from widemargin.runtime.threads import Threads
 
 
 def is_finite(features: Features) -> bool:
-    """Whether all the stored values are. For packed rows that is far less to read than the rows as given."""
+    """Whether the sum of the stored values is. For packed rows that is far less to read than the rows as given."""
     values, _, _, centre = features.storage
 
-    def check(tile: slice) -> bool:
-        return _are_finite(values[tile])
+    def add(tile: slice) -> float:
+        return float(np.einsum("i->", values[tile]))
 
-    return _are_finite(frozen(centre)) and all(tiled(features.threads, check, len(values), len(values) / 4))
+    return math.isfinite(sum(tiled(features.threads, add, len(values), len(values) / 4), float(centre.sum())))
 
 
 def is_canonical(X: Matrix, threads: Threads) -> bool:
@@ -32,14 +32,6 @@ def is_canonical(X: Matrix, threads: Threads) -> bool:
         return _ascend(frozen(X.indices), X.indptr[tile.start : tile.stop + 1].copy(), X.shape[1])
 
     return all(tiled(threads, check, size, count / 2))
-
-
-@jit
-def _are_finite(values: Array) -> bool:
-    faults = 0
-    for at in range(len(values)):
-        faults += not abs(values[at]) < math.inf
-    return faults == 0
 
 
 @jit

@@ -26,7 +26,7 @@ def cholesky(matrix: Array, scale: float, diagonal: Vector) -> Array:
     """A factor of scale·matrix + diag(diagonal) from the lower triangle, with as little jitter as rounding allows."""
     order, jitter = len(matrix), _JITTER
     stride = _LINE * ((order // _LINE + _REGISTERS + 1) | 1)  # An odd number of lines spreads rows over the cache.
-    factor = aligned((order + _PANEL) * stride, np.float64).reshape(order + _PANEL, stride)
+    factor: Array = aligned((order + _PANEL) * stride, np.float64).reshape(order + _PANEL, stride)
     while True:
         for row in range(order + _PANEL):
             for column in range(max(row - _LINE, 0), stride):

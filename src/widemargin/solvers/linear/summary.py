@@ -78,6 +78,10 @@ class Summary:
         return self.mean_target or 1.0
 
     @property
+    def rarer_share(self) -> float:
+        return min(self.positive_share, 1 - self.positive_share)
+
+    @property
     def scaled_C(self) -> float:
         """How much more a row weighs in the Hessian than the norm term does."""
         return self.mean_cost * self.typical_square

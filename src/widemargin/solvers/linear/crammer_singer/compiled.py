@@ -120,7 +120,7 @@ def _newton(
     while True:
         crossed, distance = advance_rows(z, score_change, alpha, labels, cost, multiplier, support, sizes, step * sigma)
         dual_weights.fill(0.0)
-        add_classes(storage, rows, cost, alpha, np.int64(0), classes, dual_weights)
+        add_classes(storage, rows, cost, alpha, 0, classes, dual_weights)
         gradient_size = 0.0
         for label in range(classes):
             for column in range(width):

@@ -178,7 +178,7 @@ def _sweep_once(
     new = soft_threshold(weights[-1], product, square, penalty[-1])
     change = new - weights[-1]
     weights[-1] = new
-    violation = abs(change) * square
+    violation: float = abs(change) * square
     for row in range(len(constant)):
         residual[row] -= change * constant[row]
     for column in range(len(curvature)):

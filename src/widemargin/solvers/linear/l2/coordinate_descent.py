@@ -10,6 +10,7 @@ Hsieh, Chang, Lin, Keerthi and Sundararajan, "A dual coordinate descent method f
 Ho and Lin, "Large-scale linear support vector regression" (2012).
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,8 @@ from widemargin.solvers.linear.problem import LinearProblem
 from widemargin.solvers.linear.state import WORK_BETWEEN_CHECKS, Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
 
-# A round leaves this share of the distance to the tolerance. Rows that it has left out would undo more.
+# A round leaves this share of the distance to the tolerance, as rows that it has left out would undo more. Near the
+# optimum few are, and it goes further.
 _REDUCTION = 0.05
 
 
@@ -58,13 +60,15 @@ class _Group:
         count, size = len(descents), features.size
         self._form = loss_of(problems[0])
         self._W, self._dual_weights = np.zeros((2, count, features.width))
-        self._scaled_alpha, self._residuals = np.zeros((count, size)), np.empty((count, size))
+        self._scaled_alpha = np.zeros((count, size))
         self._order = np.empty((count, size), np.int64)
         self._rounds = np.zeros(count, ROUND)
         self._rounds["seed"] = 1
         self._rounds["rho"] = [sum_penalty(descent.summary) for descent in descents]
-        given = ([getattr(problem, name) for problem in problems] for name in ("target", "cost", "label"))
-        self._by_row = (features.rows, *map(np.array, given), self._scaled_alpha, self._residuals)
+        target = np.array([problem.target for problem in problems])
+        cost = np.array([problem.cost for problem in problems])
+        label = np.array([problem.label for problem in problems])
+        self._by_row = features.rows, target, cost, label, self._scaled_alpha, np.empty((count, size))
         for number, (problem, descent) in enumerate(zip(problems, descents, strict=True)):
             if (start := descent.start) is not None:
                 self._W[number] = start.w
@@ -95,7 +99,7 @@ class _Group:
         if not should_go_on(state, bounds, descent.work):
             return False
         shortfall = polish.shortfall(bounds)
-        aim = max(min(1.0, shortfall / 2), _REDUCTION * shortfall)
+        aim = max(min(1.0, shortfall / 2), min(_REDUCTION, math.sqrt(bounds.gap)) * shortfall)
         plan = self._rounds[number]
         plan["wanted_gap"], plan["wanted_violation"] = aim * polish.gap, aim * polish.violation / 2
         plan["last_gap"] = min(aim, 1.0) * polish.gap

@@ -68,6 +68,8 @@ class L2Lagrangian:
         self._factor: Array | None = None
         self._imbalance: Callable[[], tuple[float, float, float]] | None = None
         """None while the dual variables are known to be balanced."""
+        self._has_drifted = False
+        """Whether Xᵀβ has been updated by steps, and so carries their rounding error."""
         self._rebuilds = 0
 
     @property
@@ -87,12 +89,9 @@ class L2Lagrangian:
 
     def start_from(self, scaled_alpha: Vector) -> None:
         self._parts.later(L2Part.start_from, scaled_alpha)
+        self._has_drifted = False
         if scaled_alpha.size:
-            self.note_imbalance()
-
-    def note_imbalance(self) -> None:
-        """Say that the dual variables have changed, so that Σβ may be off zero."""
-        self._imbalance = partial(self._parts.sum, L2Part.imbalance)
+            self._imbalance = partial(self._parts.sum, L2Part.imbalance)
 
     def step_back(self) -> None:
         self._parts.later(L2Part.step_back)
@@ -111,7 +110,7 @@ class L2Lagrangian:
                 w = self._rebuilt_from_duals(w, state)
                 loss, dual_terms, slopes, _ = parts.sum(L2Part.measure, w, 0.0)
                 bounds, factor = self._bounds(w, loss, dual_terms, slopes, w)
-            else:
+            elif self._has_drifted:
                 self._dual_weights = parts.sum(L2Part.refresh)
                 dual = dual_terms - self.summary.norm(self._dual_weights)
                 bounds = Bounds(bounds.norm, bounds.loss, dual, bounds.violation)
@@ -146,6 +145,7 @@ class L2Lagrangian:
     def begin(self, sigma: float, reach: float | None) -> int:
         self._sigma = sigma
         self._factor = None
+        self._has_drifted = True
         self._prefetch()
         size, self._dual_weights = self._parts.sum(L2Part.begin, sigma, reach)
         return size
