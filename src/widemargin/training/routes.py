@@ -144,7 +144,8 @@ def choose_newton(facts: Summary, thresholds: Thresholds) -> tuple[LinearRoute, 
 
 def sample_rows(facts: Summary, thresholds: Thresholds) -> int:
     """How many rows to fit roughly first, to spare the first and dearest steps on all. Zero if it would not pay."""
-    rows = max(10 * facts.width, facts.size // 16, 1000)
+    for_rare_columns = min(int(thresholds.sampled_column_work * facts.width / facts.row_work), facts.size // 5)
+    rows = max(10 * facts.width, facts.size // 16, 1000, for_rare_columns)
     hessian_work = facts.form.hyperplanes * facts.size * facts.outer_work
     return rows if 5 * rows <= facts.size and hessian_work >= thresholds.sampled_hessian_work else 0
 

@@ -39,6 +39,8 @@ class Thresholds:
     """Below this, Newton's method is quick enough whatever the shape."""
     sampled_hessian_work: float = 1e6
     """From a Hessian of this cost, tall data starts from a fit to a sample."""
+    sampled_column_work: float = 700
+    """A sample should hold about 300 entries of an average sparse column. With fewer it costs more steps later."""
     compiled_step_work: float = 3e6
     """Past this for a Newton step, threads gain more than Python costs."""
     compiled_call_work: float = 3e8

@@ -198,9 +198,12 @@ def add_outer(storage: Storage, rows: Indices, factors: Vector, block: Array, ou
     values, columns, starts, centre = storage
     width = np.uint64(len(centre) - 1)
     if not len(block):
-        for place in range(len(rows)):
-            if factors[place] != 0:
+        for first in range(0, len(rows), 64):
+            marks = _nonzero_bits(factors, first)
+            while marks:
+                place = first + np.int64(trailing_zeros(marks))
                 _add_sparse_outer(storage, rows[place], factors[place], out)
+                marks &= marks - np.uint64(1)
         return
     for sign in (1.0, -1.0):
         count = 0
