@@ -110,11 +110,12 @@ def _builder(module: str, train: Any, settings: Sequence[float], **options: Any)
     return build
 
 
+# Likely fastest first, so that the others are stopped sooner.
 BUILDERS = {
+    "LIBLINEAR primal, 2 threads": _builder("liblinear", _liblinear, _TOLERANCES, dual=False, threads=2),
     "LIBLINEAR dual": _builder("liblinear", _liblinear, _TOLERANCES, dual=True, threads=1),
     "LIBLINEAR dual, 2 threads": _builder("liblinear", _liblinear, _TOLERANCES, dual=True, threads=2),
     "LIBLINEAR primal": _builder("liblinear", _liblinear, _TOLERANCES, dual=False, threads=1),
-    "LIBLINEAR primal, 2 threads": _builder("liblinear", _liblinear, _TOLERANCES, dual=False, threads=2),
     "Snap ML": _builder("snapml", _snapml, _PASSES, threads=1),
     "Snap ML, 2 threads": _builder("snapml", _snapml, _PASSES, threads=2),
     "ReHLine": _builder("rehline", _rehline, _TOLERANCES),
