@@ -268,8 +268,8 @@ def from_model(weights: Array, intercept: Any, centre: Vector, constant: float) 
 
 
 def sample_places(size: int, row_work: float = 1.0) -> Indices:
-    """Rows that are enough to find a typical one. Of very wide rows, fewer must do."""
-    count = min(size, CENTRE_SAMPLE, max(int(_SAMPLE_VALUES / row_work), _LEAST_SAMPLE))
+    """Rows that are enough to find a typical one. Of a few very wide rows, fewer must do."""
+    count = min(size, CENTRE_SAMPLE, max(int(_SAMPLE_VALUES / row_work), size // 32, _LEAST_SAMPLE))
     return np.arange(count) * size // count
 
 

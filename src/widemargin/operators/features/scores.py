@@ -9,12 +9,11 @@ import numpy as np
 
 from widemargin.operators.features.loops import dot_rows
 from widemargin.operators.features.products import dense_storage, tiled
-from widemargin.operators.features.winners import RoughPlanes
+from widemargin.operators.features.winners import RoughPlanes, block_rows
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.job import running
 from widemargin.runtime.resources import blas_is_within
-from widemargin.runtime.sizes import CACHED_VALUES
 
 # Below this much work, in the units of `tiled`, starting a thread costs more than it gains.
 _LEAST_THREADED = 1e6
@@ -35,10 +34,12 @@ def score_rows(X: Matrix, weights: Array, intercepts: Vector, n_jobs: int | None
     intercepts = np.full(planes, intercepts, np.float64)  # Users also set one number, as scikit-learn does.
 
     # BLAS may skip a column that has no weight, so those need a look of their own, which pays while they are few.
-    unused = np.flatnonzero(~weights.any(axis=0)) if dense and not weights.all() else _NONE
+    has_unused = dense and X.dtype.kind == "f" and not weights.all()
+    unused = np.flatnonzero(~weights.any(axis=0)) if has_unused else _NONE
     by_blas = dense and (planes > 1 or not X.flags.c_contiguous or (X.dtype == np.float64 and len(unused) < 4))
 
-    may_be_rough = winners and dense and X.dtype != np.float64 and planes >= _LEAST_ROUGH_PLANES
+    # It takes several rows for each hyperplane to repay converting the weights.
+    may_be_rough = winners and dense and X.dtype != np.float64 and _LEAST_ROUGH_PLANES <= planes < size / 8
     rough = None
     if may_be_rough and work >= _LEAST_THREADED and np.isfinite(intercepts).all():
         rough = RoughPlanes(by_column, intercepts)
@@ -72,7 +73,7 @@ def check_width(X: Matrix, weights: Matrix) -> None:
 
 def _blas_sums(X: Array, by_column: Array, unused: Indices) -> Array | None:
     sums = np.empty((len(X), by_column.shape[1]))
-    step = len(X) if X.dtype == np.float64 else max(1, CACHED_VALUES // X.shape[1])
+    step = len(X) if X.dtype == np.float64 else block_rows(X)
     with np.errstate(all="ignore"):
         for first in range(0, len(X), step):
             np.matmul(X[first : first + step].astype(np.float64, copy=False), by_column, out=sums[first : first + step])

@@ -11,12 +11,18 @@ import numpy as np
 from widemargin.runtime.arrays import Array, Indices, Vector, frozen
 from widemargin.runtime.jit import jit
 from widemargin.runtime.simd import larger
-from widemargin.runtime.sizes import CACHED_VALUES
+from widemargin.runtime.sizes import CACHED_VALUES, PIECE_VALUES
 
 _ROUNDING = float(np.finfo(np.float32).eps)
 _UNDERFLOW = 1e-30
+_LEAST_BLOCK = 16
 # A bound on the terms of a score below which no partial sum overflows float32.
 _LARGEST_SCORE = 1e37
+
+
+def block_rows(X: Array) -> int:
+    """How many rows to convert at a time: few enough for the cache, yet enough to repay reading the weights."""
+    return int(max(CACHED_VALUES // X.shape[1], min(_LEAST_BLOCK, PIECE_VALUES // X.shape[1]), 1))
 
 
 class RoughPlanes:
@@ -28,7 +34,7 @@ class RoughPlanes:
 
     def find_winners(self, X: Array, winners: Indices) -> Indices:
         """Fill `winners`, and return the rows for which they are in doubt. Any row that is not finite is."""
-        step = max(1, (32 if X.dtype == np.float32 else 1) * CACHED_VALUES // X.shape[1])
+        step = block_rows(X) * (32 if X.dtype == np.float32 else 1)  # Rows of float32 are seldom copied.
         for first in range(0, len(X), step):
             block = np.ascontiguousarray(X[first : first + step], np.float32)
             with np.errstate(all="ignore"):
