@@ -201,8 +201,8 @@ def add_outer(storage: Storage, rows: Indices, factors: Vector, block: Array, ou
         for first in range(0, len(rows), 64):
             marks = _nonzero_bits(factors, first)
             while marks:
-                place = first + np.int64(trailing_zeros(marks))
-                _add_sparse_outer(storage, rows[place], factors[place], out)
+                marked = first + np.int64(trailing_zeros(marks))
+                _add_sparse_outer(storage, rows[marked], factors[marked], out)
                 marks &= marks - np.uint64(1)
         return
     for sign in (1.0, -1.0):
