@@ -4,6 +4,7 @@ from benchmarks.case import Case
 from benchmarks.datasets import Data, bundled, fashion, load, moons, synthetic
 from benchmarks.linear import LINEAR_CASES, UNTUNED_CASES
 from benchmarks.today import PROBABILITY_CASES, TODAY_CASES
+from benchmarks.linear_peers import PEER_CASES
 
 _NO_LIBSVM = ("intelex float32", "intelex float64", "scikit-learn")  # Its adapter takes no class weights.
 
@@ -76,6 +77,7 @@ TABLES: dict[str, list[Case]] = {
     ],
     "Today's data": TODAY_CASES,
     "Today's data, with probabilities": PROBABILITY_CASES,
+    "Linear peers": PEER_CASES,
     "Linear fits": LINEAR_CASES,
     "Linear fits, untuned": UNTUNED_CASES,
     "Cases that need no data folder": [

@@ -38,9 +38,9 @@ def _bounds(model: Any, data: Data, target: Array, w: Array, b: float, share: Ar
     assert squared or np.abs(share).max() <= 1
     assert epsilon is not None or (target * share).min() >= 0
     pull = data.X.T @ beta
-    if model.intercept_scaling is None:
+    if model.fit_intercept and model.intercept_scaling is None:
         assert abs(beta.sum()) <= 1e-12 * np.abs(beta).sum()
-    else:
+    elif model.fit_intercept:
         w, pull = np.append(w, b / model.intercept_scaling), np.append(pull, model.intercept_scaling * beta.sum())
     if getattr(model, "penalty", "l2") == "l1":
         norm, dual_norm, beta = np.abs(w).sum(), 0.0, beta / max(1.0, np.abs(pull).max())
@@ -85,7 +85,10 @@ LINEAR_CASES = [
         for name, C, data in _CLASSIFICATION
         for loss in ("hinge", "squared_hinge")
     ),
-    _case("news20 as CSR, 20 classes", "LinearSVC", lambda: load("news20"), False, C=1, penalty="l1"),
+    *(
+        _case("news20 as CSR, 20 classes", "LinearSVC", lambda: load("news20"), False, C=C, penalty="l1")
+        for C in (1, 100, 10_000)
+    ),
     *(
         _case(
             "LinearSVR, cadata, z",
@@ -103,6 +106,7 @@ LINEAR_CASES = [
 _UNTUNED: list[tuple[str, Callable[[], Data], dict[str, Any]]] = [
     ("iris", lambda: bundled("iris"), {}),
     ("wine, z", lambda: bundled("wine").standardised(), {"loss": "hinge"}),
+    ("wine, z", lambda: bundled("wine").standardised(), {"multi_class": "crammer_singer"}),
     ("digits", lambda: bundled("digits"), {}),
     ("breast cancer, unscaled", lambda: bundled("breast_cancer"), {"penalty": "l1"}),
     ("khan, 63 × 2,308, 4 classes", lambda: load("khan"), {}),

@@ -65,7 +65,7 @@ def test_steps_that_gain_nothing_end_the_fit():
 
 
 @pytest.mark.parametrize("seed", range(20, 26))
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+@pytest.mark.parametrize("kind", KINDS)
 @may_be_degenerate
 def test_newtons_method_in_python(kind, seed):
     model, X, y, weights = awkward(kind, seed)
@@ -75,13 +75,13 @@ def test_newtons_method_in_python(kind, seed):
     assert_optimal(model, X, y, weights, clarabel_optimum(model, X, y, weights))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "crammer_singer"])
+@pytest.mark.parametrize("kind", KINDS)
 def test_problems_that_outlast_a_compiled_call(kind):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(200, 5))
     y = targets(kind, X @ rng.normal(size=(5, 3)) + 0.3 * rng.normal(size=(200, 3)))
     model = make(kind, **{"epsilon": 0.5} if kind == "squared" else {})
-    with using(Thresholds(compiled_call_work=5e3)):  # Enough for one step.
+    with using(Thresholds(compiled_call_work=1.5e4 if kind == "crammer_singer" else 5e3)):  # Enough for one step.
         model.fit(X, y)
     method = "proximal newton" if kind == "l1" else "newton"
     assert model.report_.route == (f"compiled {method}", method)
@@ -105,13 +105,13 @@ def test_each_way_through_wide_data(kind, intercept):
     with using(Thresholds(least_descent_work=0)):
         assert_optimal(model.fit(X, y), X, y, 1.0, best)
     assert model.report_.route[0] == ("proximal newton" if kind == "l1" else "coordinate descent")
-    with using(Thresholds(most_descent_passes=1, qr_work=0, factor_columns=10, joint_factor_weights=10)):
+    with using(Thresholds(most_descent_passes=1, gram_work=0, qr_work=0, factor_columns=10, joint_factor_weights=10)):
         assert_optimal(model.fit(X, y), X, y, 1.0, best)
     assert model.report_.route == (("proximal newton",) if kind == "l1" else ("coordinate descent", "newton cg"))
     if kind != "l1":
         with using(Thresholds(most_descent_passes=0)):
             assert_optimal(model.fit(X, y), X, y, 1.0, best)
-        assert model.report_.route[0] == "qr basis"
+        assert model.report_.route[0] == "gram basis"
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -15,6 +15,8 @@ from widemargin.runtime.arrays import EPSILON, Array, Vector
 from widemargin.runtime.jit import also_compiled
 from widemargin.solvers.linear.augmented_lagrangian import Move
 from widemargin.solvers.linear.certificate import stretched
+from widemargin.solvers.linear.cholesky import cholesky, solve_factored
+from widemargin.solvers.linear.conjugate_gradients import conjugate_gradients
 from widemargin.solvers.linear.duals import alpha_at_hand, violation_of
 from widemargin.solvers.linear.l2.part import L2Part
 from widemargin.solvers.linear.l2.sharded_line_search import search_on_grids
@@ -23,7 +25,6 @@ from widemargin.solvers.linear.line_search import line_search
 from widemargin.solvers.linear.schedule import cold_sigma
 from widemargin.solvers.linear.state import Bounds, Point, SolverState
 from widemargin.solvers.linear.summary import Summary
-from widemargin.solvers.linear.systems import cholesky, conjugate_gradients, solve_factored
 
 _WARM_SIGMA = 10.0
 # Past this scaled C a squared loss is all but a hard constraint, and needs the multipliers too.
@@ -67,6 +68,8 @@ class L2Lagrangian:
         self._factor: Array | None = None
         self._imbalance: Callable[[], tuple[float, float, float]] | None = None
         """None while the dual variables are known to be balanced."""
+        self._has_drifted = False
+        """Whether Xᵀβ has been updated by steps, and so carries their rounding error."""
         self._rebuilds = 0
 
     @property
@@ -75,8 +78,8 @@ class L2Lagrangian:
 
     @property
     def steps_should_shrink(self) -> bool:
-        """With no active row the intercept is damped, so the steps are not Newton's."""
-        return self._active_count > 0
+        """With no active row the intercept is damped, so the steps are not Newton's. Nor are rough solutions."""
+        return self._factorised and self._active_count > 0
 
     def dual_weights(self) -> Vector:
         return self._dual_weights
@@ -86,12 +89,9 @@ class L2Lagrangian:
 
     def start_from(self, scaled_alpha: Vector) -> None:
         self._parts.later(L2Part.start_from, scaled_alpha)
+        self._has_drifted = False
         if scaled_alpha.size:
-            self.note_imbalance()
-
-    def note_imbalance(self) -> None:
-        """Say that the dual variables have changed, so that Σβ may be off zero."""
-        self._imbalance = partial(self._parts.sum, L2Part.imbalance)
+            self._imbalance = partial(self._parts.sum, L2Part.imbalance)
 
     def step_back(self) -> None:
         self._parts.later(L2Part.step_back)
@@ -110,7 +110,7 @@ class L2Lagrangian:
                 w = self._rebuilt_from_duals(w, state)
                 loss, dual_terms, slopes, _ = parts.sum(L2Part.measure, w, 0.0)
                 bounds, factor = self._bounds(w, loss, dual_terms, slopes, w)
-            else:
+            elif self._has_drifted:
                 self._dual_weights = parts.sum(L2Part.refresh)
                 dual = dual_terms - self.summary.norm(self._dual_weights)
                 bounds = Bounds(bounds.norm, bounds.loss, dual, bounds.violation)
@@ -145,6 +145,7 @@ class L2Lagrangian:
     def begin(self, sigma: float, reach: float | None) -> int:
         self._sigma = sigma
         self._factor = None
+        self._has_drifted = True
         self._prefetch()
         size, self._dual_weights = self._parts.sum(L2Part.begin, sigma, reach)
         return size
