@@ -3,8 +3,8 @@
 from benchmarks.case import Case
 from benchmarks.datasets import Data, bundled, fashion, load, moons, synthetic
 from benchmarks.linear import LINEAR_CASES, UNTUNED_CASES
-from benchmarks.today import PROBABILITY_CASES, TODAY_CASES
 from benchmarks.linear_peers import PEER_CASES
+from benchmarks.today import PROBABILITY_CASES, TODAY_CASES
 
 _NO_LIBSVM = ("intelex float32", "intelex float64", "scikit-learn")  # Its adapter takes no class weights.
 

@@ -6,9 +6,11 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.model.coefficients import by_pair, pair_table
+from widemargin.operators.features.products import stored
 from widemargin.runtime.arrays import Indices, Matrix, Vector
 from widemargin.runtime.sizes import CACHED_VALUES
 from widemargin.runtime.sparse_columns import place_columns, select_columns, stored_columns
+from widemargin.runtime.threads import Threads
 
 _LEAST_ROWS = 4
 
@@ -30,6 +32,9 @@ def hyperplanes_of(table: Any, counts: Indices, vectors: Matrix, centre: Vector)
     """
     if sparse.issparse(vectors):
         return sum_hyperplanes(by_pair(table, counts), vectors)
+    if len(table) == 1 and vectors.size > CACHED_VALUES:  # One pass, with nothing converted.
+        rows = stored(vectors, None, centre if len(centre) else np.zeros(vectors.shape[1]), 0.0, Threads())
+        return rows.combine(np.array(table[0]))[None, :-1]
     pairs, ends = pair_table(len(counts)), np.cumsum(counts).tolist()
     coef, step = np.zeros((pairs.max() + 1, vectors.shape[1])), max(_LEAST_ROWS, CACHED_VALUES // vectors.shape[1])
     for own_pairs, first, last in zip(pairs, [0, *ends], ends, strict=False):

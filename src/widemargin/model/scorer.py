@@ -11,11 +11,11 @@ from scipy import sparse
 from widemargin.model import many_pairs
 from widemargin.model.kernel_choice import KernelChoice, count_rows, take_rows
 from widemargin.model.votes import Voting
+from widemargin.operators.compression import compressed, is_mostly_zeros
 from widemargin.operators.features.scores import score_rows
 from widemargin.operators.gpu.availability import DeviceError, require
 from widemargin.operators.kernel.expansion import ExactValues, Expansion, Settled
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, as_floats
-from widemargin.runtime.compression import compressed, is_mostly_zeros
 from widemargin.runtime.native_pools import serial_blas
 from widemargin.runtime.sizes import CACHED_VALUES, PIECE_VALUES
 from widemargin.runtime.sparse_columns import is_wide, select_columns, stored_columns

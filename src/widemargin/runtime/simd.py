@@ -330,24 +330,6 @@ def from_bytes(_: Any, total: Any, like: Any) -> Any:
 
 
 @_operation
-def non_zero_bits(_: Any, array: Any, offset: Any) -> Any:
-    """For 64 values of a contiguous array from a flat offset, a bit that says whether each is not zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(context.get_data_type(array.dtype), 64)
-        values = builder.load(_address(context, builder, signature, arguments, vector), align=1)
-        compare = builder.fcmp_unordered if isinstance(array.dtype, types.Float) else builder.icmp_unsigned
-        return builder.bitcast(compare("!=", values, ir.Constant(vector, None)), ir.IntType(64))
-
-    return types.uint64(array, offset), emit
-
-
-@_operation
-def count_bits(_: Any, bits: Any) -> Any:
-    return types.int64(types.uint64), lambda context, builder, _, given: builder.ctpop(given[0])
-
-
-@_operation
 def larger(_: Any, left: Any, right: Any) -> Any:
     """`max` of two float64 numbers in a form that LLVM can vectorise as a reduction. It must not be given NaN."""
 

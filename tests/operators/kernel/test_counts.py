@@ -8,10 +8,10 @@ from tests.operators.kernel.test_kernel import assert_matches
 from tests.oracles.kernel_check import gram
 from tests.samples import assert_certified
 from widemargin import SVC, SVR, OneClassSVM
+from widemargin.operators.compression import compressed
 from widemargin.operators.kernel.computed import ComputedKernel
 from widemargin.operators.kernel.functions import FUNCTIONS
 from widemargin.operators.kernel.prepared import Prepared
-from widemargin.runtime.compression import compressed
 from widemargin.runtime.threads import Threads
 
 

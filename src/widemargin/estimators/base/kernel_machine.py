@@ -18,9 +18,9 @@ from widemargin.estimators.base.shortfall import warn_of_shortfall
 from widemargin.estimators.base.validation import check_device, check_rows, check_weights
 from widemargin.model.decision_function import Accuracy, DecisionFunction
 from widemargin.model.kernel_choice import KERNEL_NAMES, KernelChoice, count_rows
+from widemargin.operators.compression import compressed, is_mostly_zeros
 from widemargin.operators.kernel.functions import WITHOUT_GAMMA
 from widemargin.runtime.arrays import Array, Indices, Vector, as_floats
-from widemargin.runtime.compression import compressed, is_mostly_zeros
 from widemargin.runtime.job import Job, running
 from widemargin.runtime.resources import cache_bytes
 from widemargin.runtime.sizes import SMALL

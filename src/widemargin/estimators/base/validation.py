@@ -100,7 +100,8 @@ def check_labels(estimator: object, y: Any, n_rows: int) -> tuple[Array, Indices
     if y.dtype.kind not in "iubU":
         y = check_array(y, ensure_2d=False, dtype=None, input_name="y")
         check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
+    classes = np.unique(y, return_counts=True)[0]  # Asking for counts makes it sort, which is the quickest way.
+    labels = classes.searchsorted(y)
     if len(classes) < 2:
         raise ValueError(f"The number of classes has to be greater than one; got 1 class, {classes.tolist()[0]!r}.")
     if n_rows > 20 and len(classes) > n_rows / 2:

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from widemargin.operators.blocks import PADDING_REGISTERS
+from widemargin.operators.compression import compressed
 from widemargin.operators.kernel.functions import KernelFunction
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
-from widemargin.runtime.compression import compressed
 from widemargin.runtime.jit import inlined, jit
 from widemargin.runtime.simd import add_bytes, filled, from_bytes, keep_rolled, lane_count, no_bytes, store
 from widemargin.runtime.sizes import PIECE_VALUES

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from widemargin.operators.compression import compressed
 from widemargin.runtime.arrays import Array, Indices, Matrix, Vector, frozen
-from widemargin.runtime.compression import compressed
 from widemargin.runtime.sizes import CENTRE_SAMPLE
 from widemargin.runtime.threads import Threads
 
