@@ -54,8 +54,8 @@ def test_the_type_of_the_rows_changes_no_model(model, dtype):
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.float32])
 @pytest.mark.parametrize("model", [SVC(cache_size=1, n_jobs=1), SVC(kernel="linear", n_jobs=1), LinearSVC()], ids=repr)
 def test_no_float64_copy_is_made(model, dtype):
-    X, y = rows_of(dtype, 12_000, 1000)
-    X[:, 5:500] = X[:, :1]  # Few support vectors, so that the model itself is small.
+    X, y = rows_of(dtype, 40_000, 300)
+    X[:, 5:150] = X[:, :1]  # Few support vectors, so that the model itself is small.
     y = X[:, 0] > np.mean(X[:, 0])
     model.fit(X, y).predict(X)  # Compiling takes memory too.
     tracemalloc.start()

@@ -75,6 +75,8 @@ class SolverState:
         """How many checks in a row have shown no progress."""
         self._rank = (True, math.inf)
         """Of the best point: whether it misses the tolerance, then its shortfall from the polishing one."""
+        self._least_rank = self._rank
+        """Of the checks since that point. One that is not kept must not count as progress again and again."""
         self._limit: Status | None = None
         self._began = time.perf_counter()
 
@@ -122,11 +124,13 @@ class SolverState:
     def offer(self, w: Array, scaled_alpha: Array, bounds: Bounds) -> None:
         """Keep the point if it is the best so far. Bounds that meet the tolerance must come from a fresh check."""
         rank = not self.tolerance.shortfall(bounds) <= 1, self.polish.shortfall(bounds)
-        progressed = rank < (self._rank[0], PROGRESS * self._rank[1])
+        progressed = rank < (self._least_rank[0], PROGRESS * self._least_rank[1])
+        self._least_rank = min(self._least_rank, rank)
         self.idle_checks = 0 if progressed else self.idle_checks + 1
         if self._is_best(bounds, rank):
             self.point = Point(w.copy(), scaled_alpha.copy())
             self.bounds, self._rank = bounds, rank
+            self._least_rank = rank
             if 0 < bounds.gap < 1 and self.polish.gap < 1:
                 self.job.progress(math.log(bounds.gap) / math.log(self.polish.gap))
 
