@@ -74,7 +74,7 @@ def _grid_rows(peers: bool) -> Iterator[list[str]]:
         data = make()
         unit = scale_gamma(data.X) if name in _UNSCALED else 1 / data.X.shape[1]
         grid = {"C": _COSTS, "gamma": [share * unit for share in (1 / 16, 1 / 4, 1, 4)]}
-        ours = widemargin.SVCCV(Cs=grid["C"], gammas=grid["gamma"], cv=FOLDS).fit(data.X, data.y)
+        ours = widemargin.SVCCV(Cs=grid["C"], gammas=grid["gamma"], cv=FOLDS)
         seconds = _fit_seconds(ours, data)
         runs = [_grid_search(library, grid, data) for library in (libraries if peers else [OURS])]
         other, library, search = min(runs, key=lambda run: run[0])
