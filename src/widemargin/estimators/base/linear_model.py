@@ -13,7 +13,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from widemargin.estimators.base.fitted_attributes import flip_if_binary
 from widemargin.estimators.base.on_cluster import check_columns, common_weight, placed
 from widemargin.estimators.base.parameters import FLAG, NONE, POSITIVE, RULES, one_of
-from widemargin.estimators.base.validation import check_labels, check_rows, check_targets, check_weights, frame_values
+from widemargin.estimators.base.validation import (
+    as_numbers,
+    check_labels,
+    check_rows,
+    check_targets,
+    check_weights,
+    frame_values,
+)
 from widemargin.model.decision_function import DecisionFunction
 from widemargin.model.scorer import OVERFLOW
 from widemargin.operators.cluster.shard import is_collection
@@ -23,7 +30,7 @@ from widemargin.operators.gpu.availability import on_host
 from widemargin.runtime.arrays import Array, Matrix, Vector
 from widemargin.runtime.job import Job
 from widemargin.runtime.state import Versioned
-from widemargin.solvers.report import Report
+from widemargin.solvers.report import Report, of_each_pair
 from widemargin.training import thresholds
 from widemargin.training.linear_local import LocalRows
 from widemargin.training.linear_sharded import RowsOnCluster
@@ -32,10 +39,6 @@ from widemargin.training.linear_task import Hyperplanes, LinearRows, Options
 LINEAR_RULES = RULES | {"C": POSITIVE, "dual": one_of("auto") | FLAG, "intercept_scaling": POSITIVE | NONE}
 _FLOATS, _BYTES = (np.float64, np.float32), (np.uint8, np.int8, np.bool_)
 _READY = np.ndarray, sparse.csr_array, sparse.csr_matrix
-
-
-def _as_numbers(X: Matrix) -> Matrix:
-    return X.view(np.uint8) if X.dtype == np.bool_ else X
 
 
 class LinearModel(Versioned, BaseEstimator):
@@ -97,12 +100,12 @@ class LinearModel(Versioned, BaseEstimator):
     def _unchecked_rows(self, X: Any) -> Matrix:
         """Numbers in the fitted columns, in any layout. Scoring them checks their values."""
         if self._is_plain(X) and X.shape[1] == getattr(self, "n_features_in_", X.shape[1]):
-            return _as_numbers(X)
+            return as_numbers(X)
         if (values := frame_values(self, X)) is not None:
             return values
         types = _FLOATS if sparse.issparse(X) else _FLOATS + _BYTES
         X = validate_data(self, on_host(X), reset=False, accept_sparse="csr", dtype=types, ensure_all_finite=False)
-        return _as_numbers(X)
+        return as_numbers(X)
 
     def _is_plain(self, X: Any) -> bool:
         """Whether X is an array that the operators read as it is, if its values and indices are valid."""
@@ -129,7 +132,7 @@ class LinearModel(Versioned, BaseEstimator):
         refuse_faults = None
         if self._is_plain(X) and (is_canonical(X, job.threads) if sparse.issparse(X) else X.flags.c_contiguous):
             refuse_faults, self.n_features_in_ = partial(check_rows, self, X, reset=True), X.shape[1]
-            X = sparse.csr_array(X) if sparse.issparse(X) else _as_numbers(X)
+            X = sparse.csr_array(X) if sparse.issparse(X) else as_numbers(X)
         else:
             X = check_rows(self, X, reset=True)
         if labels:
@@ -175,7 +178,7 @@ class LinearModel(Versioned, BaseEstimator):
     def _keep(self, planes: Hyperplanes, report: Report) -> None:
         # Prediction on sparse rows reads all the weights of a column together.
         self.coef_, self.intercept_, self.report_ = np.asfortranarray(planes.weights), planes.intercepts, report
-        self.n_iter_ = max(1, *(part.iterations for part in report.pairs or [report]))
+        self.n_iter_ = max(1, int(of_each_pair(report, "iterations").max()))
         self.__dict__.pop("_warm", None)
         if planes.scaled_alpha is not None:
             self._warm = planes.scaled_alpha

@@ -21,8 +21,7 @@ _SMALL_FRAME = 20_000  # Values. Beside more, scikit-learn's validation costs li
 
 def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
     """Finite rows as an `arrays.Matrix`. `reset` records the columns for later calls."""
-    if type(X) is np.ndarray and X.dtype == bool:
-        X = X.view(np.uint8)
+    X = as_numbers(X)
     if not reset and (values := frame_values(estimator, X)) is not None and np.isfinite(values).all():
         return np.ascontiguousarray(values)
     if _is_ready(estimator, X, reset):
@@ -42,6 +41,11 @@ def check_rows(estimator: Any, X: Any, *, reset: bool) -> Matrix:
         X = X.copy()
         X.sum_duplicates()
     return X
+
+
+def as_numbers(X: Any) -> Any:
+    """A Boolean array as a view of its bytes. Anything else stays as it is."""
+    return X.view(np.uint8) if type(X) is np.ndarray and X.dtype == bool else X
 
 
 def _types_for(X: Any) -> tuple[type, ...]:
